@@ -1,0 +1,1 @@
+"""Time bins, calibration to counts, and the report."""

@@ -1,0 +1,1 @@
+"""Labels from video, and recorder sync."""

@@ -1,0 +1,1 @@
+"""Finding files, decoding in blocks, start times and mel front ends."""

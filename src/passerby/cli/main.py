@@ -1,0 +1,45 @@
+"""The `passerby` command. Each subcommand imports what it needs when it runs, to keep start-up short."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from passerby.cli.console import say
+from passerby.errors import PasserbyError
+
+_WRONG_CALL = 2
+
+# Command `a-b` is the function `a_b` in the module `passerby.cli.a_b`.
+_COMMANDS_BY_PANEL: dict[str, list[str]] = {
+    "Analyse recordings": [],
+    "Datasets and scores": [],
+    "Models": [],
+    "Labels from video": [],
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _describe() -> None:
+    """Hear pedestrians in street recordings, through traffic noise."""
+
+
+for _panel, _commands in _COMMANDS_BY_PANEL.items():
+    for _command in _commands:
+        _name = _command.replace("-", "_")
+        app.command(_command, rich_help_panel=_panel)(getattr(import_module(f"passerby.cli.{_name}"), _name))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and turn a user's mistake into one sentence."""
+    try:
+        app(arguments, prog_name="passerby")
+    except PasserbyError as error:
+        say(str(error))
+        raise SystemExit(_WRONG_CALL) from None
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        say(f"{error.strerror or error}{place}: check the path, its permissions and free space, then run again.")
+        raise SystemExit(_WRONG_CALL) from None

@@ -1,0 +1,1 @@
+"""Labelled recordings: ASPED, FSD50K, sound banks, splits and downloads."""

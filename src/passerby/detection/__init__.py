@@ -1,0 +1,1 @@
+"""The model file, the streaming detector, batch jobs and live input."""

@@ -1,0 +1,1 @@
+"""Street scenes with known truth."""

@@ -1,0 +1,1 @@
+"""Encoders, heads, recipes, adaptation and export. Needs PyTorch."""
