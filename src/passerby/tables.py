@@ -1,0 +1,296 @@
+"""Tables as people save them (CSV in any dialect, or a workbook), and CSV that is safe to open in one."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, TypeVar
+
+import polars as pl
+
+from passerby.errors import PasserbyError
+from passerby.storage import replacing
+
+Parsed = TypeVar("Parsed")
+Aliases = Mapping[str, Sequence[str]]
+
+MAX_TABLE_BYTES = 2_000_000_000
+MAX_COLUMNS = 2_000
+_WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_SEPARATORS = ",;\t|"
+_ROWS_SEARCHED_FOR_HEADER = 100
+_FORMULA_START = r"[=+\-@\t\r]"
+_NO_VALUE = r"(?i)^(n/?a|nan|null|none|[-\u2013\u2014?])$"
+_BRACKETED = r"\s*[(\[].*[)\]]\s*$"
+_ROW, _SHEET = "#row", "#sheet"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows below a header. Cells are trimmed text, null where blank; blank rows are gone.
+
+    Columns are named in lower case with underscores (`Start Time` is `start_time`).
+    Each row remembers where it stood in the file, for messages.
+    """
+
+    path: Path
+    cells: pl.DataFrame
+    headings: Mapping[str, str]
+    """Each column's heading as it was typed."""
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.headings
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.headings)
+
+    @property
+    def sheets(self) -> list[str | None]:
+        """The sheet of each row, where the rows come from a workbook."""
+        return self.cells[_SHEET].to_list()
+
+    def filter(self, keep: pl.Series | Sequence[bool]) -> "Table":
+        return Table(self.path, self.cells.filter(pl.Series(keep, dtype=pl.Boolean)), self.headings)
+
+    def place(self, index: int) -> str:
+        """Where a row is, as its author would look for it: `counts.csv, row 7`."""
+        sheet = self.cells[_SHEET][index]
+        return f"{self.path}, {f'sheet {sheet}, ' if sheet else ''}row {self.cells[_ROW][index]}"
+
+    def error(self, index: int, problem: str) -> PasserbyError:
+        return PasserbyError(f"{self.place(index)}: {problem}")
+
+    def text(self, column: str) -> list[str | None]:
+        """A column's cells. A column that the table lacks is all blank."""
+        return self.cells[column].to_list() if column in self else [None] * len(self)
+
+    def parsed(self, column: str, parse: Callable[[str], Parsed]) -> list[Parsed | None]:
+        """Apply `parse` to each cell that isn't blank, and add the row to any complaint of its."""
+        values: list[Parsed | None] = []
+        for index, cell in enumerate(self.text(column)):
+            try:
+                values.append(None if cell is None else parse(cell))
+            except PasserbyError as error:
+                raise self.error(index, str(error)) from None
+        return values
+
+    def numbers(self, column: str) -> pl.Series:
+        """A column as Float64, with either decimal mark. Blank and `n/a` are null."""
+        return self._numbers(column, whole=False)
+
+    def whole_numbers(self, column: str) -> pl.Series:
+        """A column as Int64, where `1.0` is 1 and `1,200` is 1200. Blank and `n/a` are null."""
+        return self._numbers(column, whole=True).cast(pl.Int64)
+
+    def _numbers(self, column: str, whole: bool) -> pl.Series:
+        typed = self.cells[column]
+        values = typed.cast(pl.Float64, strict=False)
+        if values.null_count() > typed.null_count() or not values.is_finite().all():
+            typed = typed.set(typed.str.contains(_NO_VALUE).fill_null(False), None)  # type: ignore[arg-type]
+            values = _with_decimal_point(typed, whole).cast(pl.Float64, strict=False)
+        good = values.is_finite()
+        if whole:
+            good &= (values == values.floor()) & (values.abs() < 2.0**53)
+        if (bad := typed.is_not_null() & ~good.fill_null(False)).any():
+            index = int(bad.arg_true()[0])
+            raise self.error(
+                index,
+                f"'{typed[index]}' under '{self.headings[column]}' is not a {'whole ' if whole else ''}"
+                "number: type the digits alone.",
+            )
+        return values
+
+
+def _with_decimal_point(typed: pl.Series, whole: bool) -> pl.Series:
+    plain = typed.str.normalize("NFKC").str.replace_all("\u2212", "-").str.replace_all(r"[ '](\d{3})", "$1")
+    plain = plain.str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
+    # Before three digits, a lone comma groups thousands in a count and starts the decimals in a measure.
+    comma_groups = r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$" if whole else r"^-?[1-9]\d{0,2}(,\d{3})+\.\d+$"
+    cell = pl.lit(plain)
+    return pl.select(
+        pl.when(cell.str.contains(comma_groups))
+        .then(cell.str.replace_all(",", ""))
+        .when(cell.str.contains(r"^-?\d{1,3}(\.\d{3})+,\d+$"))
+        .then(cell.str.replace_all(".", "", literal=True).str.replace(",", "."))
+        .otherwise(cell.str.replace(",", "."))
+        .alias(typed.name)
+    ).to_series()
+
+
+def column_name(heading: str) -> str:
+    """`Start Time ` becomes `start_time`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", heading).casefold()).strip("_")
+
+
+def loose(name: str) -> str:
+    """A name without what people vary when they retype it: case, spacing, punctuation, accent encoding."""
+    return column_name(name).replace("_", "")
+
+
+def read_table(
+    path: Path, required: Sequence[str | tuple[str, ...]], aliases: Aliases | None = None
+) -> Table:
+    """Read the table whose header has the `required` columns; a tuple there means any one of them.
+
+    `aliases` gives other headings for a column, best first. Names in either argument are matched whatever their
+    case, spacing or bracketed unit. Every sheet of a workbook that has the header is read.
+    """
+    if not path.is_file():
+        raise PasserbyError(f"There is no table at {path}: check the path.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise PasserbyError(f"{path} is over {MAX_TABLE_BYTES // 10**9} GB, too large for a table: split it.")
+    header = _Header([(need,) if isinstance(need, str) else need for need in required], aliases or {})
+    read = _read_workbook if path.suffix.lower() in _WORKBOOK_SUFFIXES else _read_delimited
+    parts = list(read(path, header))
+    if not parts:
+        wanted = ", ".join(" or ".join(f"'{name}'" for name in need) for need in header.required)
+        raise PasserbyError(
+            f"{path} has no header row with {wanted}: name the columns so, in a CSV file or a workbook."
+        )
+    headings = {name: heading for part in parts for name, heading in part.headings.items()}
+    return Table(path, pl.concat([part.cells for part in parts], how="diagonal"), headings)
+
+
+@dataclass(frozen=True)
+class _Header:
+    required: list[tuple[str, ...]]
+    aliases: Aliases
+
+    def names(self, row: Sequence[str | None]) -> list[str]:
+        """A name for each cell of a header row, empty for a cell without a heading."""
+        headings = [unicodedata.normalize("NFKC", cell or "") for cell in row]
+        names = [column_name(heading) for heading in headings]
+        keys = [loose(heading) for heading in headings], [loose(re.sub(_BRACKETED, "", h)) for h in headings]
+        known = dict.fromkeys([*(name for need in self.required for name in need), *self.aliases])
+        for name in known:
+            for spelling in map(loose, [name, *self.aliases.get(name, ())]):
+                if found := [at for key in keys for at, cell in enumerate(key) if cell == spelling]:
+                    names[found[0]] = name
+                    break
+        return names
+
+    def position(self, rows: Sequence[Sequence[str | None]]) -> int | None:
+        for at, row in enumerate(rows):
+            names = self.names([cell and cell[:200] for cell in row[:MAX_COLUMNS]])
+            if any(names) and all(any(name in names for name in need) for need in self.required):
+                return at
+        return None
+
+
+def _read_workbook(path: Path, header: _Header) -> Iterator[Table]:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        sheets = [book.load_sheet(n, header_row=None, skip_rows=0, dtypes="string") for n in book.sheet_names]
+        grids = {sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible"}
+    except fastexcel.FastExcelError as error:
+        raise PasserbyError(f"{path} doesn't open as a workbook: save it again as .xlsx or .csv.") from error
+    for sheet, grid in grids.items():
+        if (at := header.position(grid.head(_ROWS_SEARCHED_FOR_HEADER).rows())) is not None:
+            yield _tidy(path, grid.slice(at + 1), grid.row(at), header, first_row=at + 2, sheet=sheet)
+
+
+def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
+    from charset_normalizer import from_bytes
+
+    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    lines = io.StringIO(str(decoded or ""), newline=None)
+    top = list(islice(lines, _ROWS_SEARCHED_FOR_HEADER))
+    try:
+        readings = []
+        for separator in _SEPARATORS:
+            rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in top]
+            if (at := header.position(rows)) is not None:
+                readings.append((rows[at], at, separator))
+        if not readings:
+            return
+        headings, at, separator = max(readings, key=lambda reading: len(reading[0]))
+        if len(headings) > MAX_COLUMNS:
+            raise PasserbyError(f"{path} has over {MAX_COLUMNS} columns: remove those that aren't needed.")
+        grid = _split("".join(top[at + 1 :]) + lines.read(), separator, len(headings) + 1)
+    except csv.Error as error:
+        raise PasserbyError(
+            f"{path} has a quotation mark that isn't closed, or isn't a CSV file: save it again as CSV."
+        ) from error
+    if (spilt := grid.to_series(-1).str.strip_chars().str.len_bytes() > 0).any():
+        raise PasserbyError(
+            f"{path}, row {at + 2 + spilt.arg_true()[0]}: there are more cells than headings: "
+            f"put quotation marks around any cell that holds {separator!r}."
+        )
+    yield _tidy(path, grid, headings, header, first_row=at + 2, sheet=None)
+
+
+def _split(body: str, separator: str, width: int) -> pl.DataFrame:
+    schema = {f"column_{n}": pl.String for n in range(width)}
+    if '"' not in body:  # Ten times faster, which counts for label files.
+        cells = pl.Series(body.split("\n")).str.split_exact(separator, width - 1)
+        return cells.struct.rename_fields(list(schema)).struct.unnest()
+    rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    return pl.DataFrame([(row + [""] * width)[:width] for row in rows], schema, orient="row")
+
+
+def _tidy(
+    path: Path,
+    grid: pl.DataFrame,
+    headings: Sequence[str | None],
+    header: _Header,
+    first_row: int,
+    sheet: str | None,
+) -> Table:
+    sources: dict[str, str] = {}
+    typed: dict[str, str] = {}
+    for name, heading, source in zip(header.names(headings), headings, grid.columns, strict=False):
+        if name in sources and not grid[source].equals(grid[sources[name]]):
+            if name in header.aliases or any(name in need for need in header.required):
+                raise PasserbyError(f"{path} has two columns called '{heading}': rename or remove one.")
+            name = f"{name}_{len(sources)}"
+        if name and heading:
+            sources[name], typed[name] = source, heading.strip()
+    cells = grid.select(pl.col(source).str.strip_chars().alias(name) for name, source in sources.items())
+    cells = cells.select(pl.when(pl.col(name) != "").then(restored(pl.col(name))) for name in sources)
+    is_blank = pl.all_horizontal(pl.col(name).is_null() for name in sources)
+    is_header = pl.all_horizontal(pl.col(name).eq_missing(heading) for name, heading in typed.items())
+    is_fence = pl.first().str.starts_with("```").fill_null(False)
+    cells = cells.with_columns(
+        (pl.int_range(pl.len()) + first_row).alias(_ROW), pl.lit(sheet, pl.String).alias(_SHEET)
+    )
+    return Table(path, cells.filter(~(is_blank | is_header | is_fence)), typed)
+
+
+def defused(text: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return text.str.replace(f"^('*{_FORMULA_START})", "'$1")
+
+
+def restored(text: pl.Expr) -> pl.Expr:
+    """Undo `defused`."""
+    return (
+        pl.when(text.str.starts_with("'"))
+        .then(text.str.replace(f"^'('*{_FORMULA_START})", "$1"))
+        .otherwise(text)
+    )
+
+
+def append_csv(frame: pl.DataFrame, file: IO[bytes], header: bool = False) -> None:
+    """Write rows to an open file, with users' text kept as text."""
+    file.write(
+        frame.with_columns(defused(pl.col(pl.String)))
+        .write_csv(include_header=header, float_scientific=False)
+        .encode()
+    )
+
+
+def write_csv(frame: pl.DataFrame, path: Path) -> None:
+    """Replace `path`, all or nothing, with a CSV file that `read_table` reads back the same."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        for first in range(0, max(frame.height, 1), 100_000):
+            append_csv(frame.slice(first, 100_000), file, header=first == 0)
