@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, TypeVar
@@ -14,6 +15,7 @@ import polars as pl
 
 from passerby.errors import PasserbyError
 from passerby.storage import replacing
+from passerby.times import TypedTime, find_day_first, parse_time
 
 Parsed = TypeVar("Parsed")
 Aliases = Mapping[str, Sequence[str]]
@@ -60,6 +62,11 @@ class Table:
     def filter(self, keep: pl.Series | Sequence[bool]) -> "Table":
         return Table(self.path, self.cells.filter(pl.Series(keep, dtype=pl.Boolean)), self.headings)
 
+    def with_column(self, column: str, texts: Sequence[str | None]) -> "Table":
+        """The table with a column added or replaced, such as one joined from a date and a time."""
+        cells = pl.Series(column, [(text or "").strip() or None for text in texts], pl.String)
+        return Table(self.path, self.cells.with_columns(cells), {column: column, **self.headings})
+
     def place(self, index: int) -> str:
         """Where a row is, as its author would look for it: `counts.csv, row 7`."""
         sheet = self.cells[_SHEET][index]
@@ -81,6 +88,11 @@ class Table:
             except PasserbyError as error:
                 raise self.error(index, str(error)) from None
         return values
+
+    def times(self, column: str, day_first: bool | None = None) -> list[TypedTime | None]:
+        """A column of dates or times. `day_first` counts only where no date in the column shows the order."""
+        shown = find_day_first(self.text(column))
+        return self.parsed(column, partial(parse_time, day_first=day_first if shown is None else shown))
 
     def numbers(self, column: str) -> pl.Series:
         """A column as Float64, with either decimal mark. Blank and `n/a` are null."""
@@ -140,16 +152,16 @@ def read_table(
 ) -> Table:
     """Read the table whose header has the `required` columns; a tuple there means any one of them.
 
-    `aliases` gives other headings for a column, best first. Names in either argument are matched whatever their
-    case, spacing or bracketed unit. Every sheet of a workbook that has the header is read.
+    `aliases` gives other headings for a column, best first. Names match whatever their case, spacing
+    or bracketed unit. Every sheet of a workbook that has the header is read.
     """
     if not path.is_file():
         raise PasserbyError(f"There is no table at {path}: check the path.")
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise PasserbyError(f"{path} is over {MAX_TABLE_BYTES // 10**9} GB, too large for a table: split it.")
     header = _Header([(need,) if isinstance(need, str) else need for need in required], aliases or {})
-    read = _read_workbook if path.suffix.lower() in _WORKBOOK_SUFFIXES else _read_delimited
-    parts = list(read(path, header))
+    readers = {".parquet": _read_parquet, **dict.fromkeys(_WORKBOOK_SUFFIXES, _read_workbook)}
+    parts = list(readers.get(path.suffix.lower(), _read_delimited)(path, header))
     if not parts:
         wanted = ", ".join(" or ".join(f"'{name}'" for name in need) for need in header.required)
         raise PasserbyError(
@@ -197,6 +209,17 @@ def _read_workbook(path: Path, header: _Header) -> Iterator[Table]:
     for sheet, grid in grids.items():
         if (at := header.position(grid.head(_ROWS_SEARCHED_FOR_HEADER).rows())) is not None:
             yield _tidy(path, grid.slice(at + 1), grid.row(at), header, first_row=at + 2, sheet=sheet)
+
+
+def _read_parquet(path: Path, header: _Header) -> Iterator[Table]:
+    try:
+        grid = pl.read_parquet(path, glob=False).cast(pl.String)
+    except pl.exceptions.PolarsError as error:
+        raise PasserbyError(
+            f"{path} doesn't open as a flat Parquet table: save it again, or as CSV."
+        ) from error
+    if header.position([grid.columns]) is not None:
+        yield _tidy(path, grid, grid.columns, header, first_row=1, sheet=None)
 
 
 def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
@@ -282,11 +305,7 @@ def restored(text: pl.Expr) -> pl.Expr:
 
 def append_csv(frame: pl.DataFrame, file: IO[bytes], header: bool = False) -> None:
     """Write rows to an open file, with users' text kept as text."""
-    file.write(
-        frame.with_columns(defused(pl.col(pl.String)))
-        .write_csv(include_header=header, float_scientific=False)
-        .encode()
-    )
+    file.write(frame.with_columns(defused(pl.col(pl.String))).write_csv(include_header=header).encode())
 
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Dates, times of day, durations and time zones as people type them. What could mean two things is refused."""
+"""Dates, times, durations and time zones as people type them. What could mean two things is refused."""
 
 import math
 import re
@@ -17,6 +17,8 @@ _YEARS = range(1970, 2200)
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 # A workbook stores a bare time of day on the first day of its calendar.
 _SPREADSHEET_NO_DATE = re.compile(r"^(1899-12-3[01]|1904-01-01|1900-01-00)[ t]")
+_ISO = re.compile(r"20[0-9]{2}-[0-9]{2}-[0-9]{2}[ T](?!24)[0-9]{2}:[0-9]{2}:[0-5][0-9]")
+_DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)[/-](\d\d?)[/-]\d\d")
 _MONTHS = (
     "january", "february", "march", "april", "may", "june",
     "july", "august", "september", "october", "november", "december",
@@ -64,7 +66,7 @@ def _plain(text: str) -> str:
 def parse_time(text: str, day_first: bool | None = None) -> TypedTime:
     """Read a date, a time of day or both. `day_first` settles dates like 03/04/2024."""
     try:
-        typed = _parse_time(_plain(text), day_first)
+        typed = _parse_iso(text) if _ISO.fullmatch(text) else _parse_time(_plain(text), day_first)
         if len(text) <= _MAX_CHARACTERS and (typed.day is None or typed.day.year in _YEARS):
             return typed
     except (ValueError, OverflowError):
@@ -92,11 +94,17 @@ def find_day_first(texts: Iterable[str | None]) -> bool | None:
     """Whether a column's dates put the day first, where one like 31/05/2024 shows it and none disagrees."""
     orders = set()
     for text in texts:
-        if text and (match := re.search(r"(?<![\d/.:-])(\d\d?)[/-](\d\d?)[/-]\d\d", _plain(text))):
+        if text and (match := _DAY_AND_MONTH.search(text)):
             first, second = int(match[1]), int(match[2])
             if (first > 12) != (second > 12):
                 orders.add(first > 12)
     return orders.pop() if len(orders) == 1 else None
+
+
+def _parse_iso(text: str) -> TypedTime:
+    """A short cut for the long columns that programs write."""
+    moment = datetime.fromisoformat(text)
+    return TypedTime(moment.date(), moment - moment.replace(hour=0, minute=0, second=0))
 
 
 def _parse_time(text: str, day_first: bool | None) -> TypedTime:
