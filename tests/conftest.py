@@ -39,3 +39,12 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def dask_cluster():
+    """A real scheduler and two worker processes on loopback. Pass `.scheduler_address` to `--scheduler`."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster

@@ -1,0 +1,172 @@
+"""A model file, loaded and ready to run.
+
+The file is one ONNX graph with two branches. The encoder turns each second's `mel` into `embeddings`;
+the head turns a `context` of embeddings, and which of them are `usable`, into `logits`.
+"""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from pydantic import ValidationError
+
+from passerby.arrays import Bools, Floats
+from passerby.detection.model_info import (
+    CHECKSUM_ENTRY_BYTES,
+    FORMAT_VERSION,
+    METADATA_KEY,
+    Calibration,
+    ModelInfo,
+)
+from passerby.errors import PasserbyError
+
+BUILT_IN_PATH = Path(__file__).with_name("built_in.onnx")
+
+_MOST_BYTES = 2**31  # the limit of ONNX's file format
+_ENCODER_BATCH_S = {"cpu": 16, "cuda": 256}
+_HEAD_BATCH_S = 3600
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A detector's network and metadata. One instance can serve many threads."""
+
+    path: Path
+    device: str
+    info: ModelInfo
+    sha256: str
+    _session: onnxruntime.InferenceSession
+
+    @staticmethod
+    def load(path: "Model | Path | str | None" = None, device: str = "cpu") -> "Model":
+        """Open a model file, or the built-in model. A file is read once for as long as it is unchanged."""
+        if isinstance(path, Model):
+            return path
+        path = BUILT_IN_PATH if path is None or path == "built-in" or path == Path("built-in") else Path(path)
+        if not path.is_file():
+            raise PasserbyError(
+                f"There is no model file at {path}: check the path, or use the built-in model."
+            )
+        status = path.stat()
+        with _LOADING:
+            return _load(path.resolve(), device, status.st_size, status.st_mtime_ns)
+
+    def embed(self, samples: Floats) -> Floats:
+        """Encode `[seconds, 16000]` samples as `[seconds, embedding_size]`."""
+        step = _ENCODER_BATCH_S[self.device]
+        parts = [
+            self.embed_mel(self.info.front_end.mel(samples[first : first + step]))
+            for first in range(0, len(samples), step)
+        ]
+        return np.concatenate(parts) if parts else np.empty((0, self.info.embedding_size), np.float32)
+
+    def embed_mel(self, mel: Floats) -> Floats:
+        """Encode the front end's `[seconds, frames, bands]`."""
+        return self._run("embeddings", mel=mel)
+
+    def logits(self, embeddings: Floats, usable: Bools) -> Floats:
+        """The head's uncalibrated `[seconds, outputs]` for consecutive seconds, taken as a whole stream."""
+        window_s = self.info.window_s
+        step = _HEAD_BATCH_S * (window_s or 1)
+        logits = np.empty((len(usable), len(self.info.outputs)), np.float32)
+        for first in range(0, len(usable), step):
+            start, end = self.info.context(first, first + step)
+            mask = usable[start:end]
+            length = window_s or len(mask)
+            context = np.zeros((len(mask) + -len(mask) % length, self.info.embedding_size), np.float32)
+            weights = np.zeros(len(context), np.float32)
+            np.copyto(context[: len(mask)], embeddings[start:end], where=mask[:, None])
+            weights[: len(mask)] = mask
+            result = self._run(
+                "logits",
+                context=context.reshape(-1, length, context.shape[1]),
+                usable=weights.reshape(-1, length),
+            )
+            logits[first : first + step] = result.reshape(len(context), -1)[first - start : len(mask)][:step]
+        return logits
+
+    def probabilities(self, logits: Floats) -> Floats:
+        """Calibrated `[seconds, outputs]`. A wider radius is never less likely. `count` is in people."""
+        outputs = self.info.outputs
+        fits = [self.info.calibration.get(name) or Calibration() for name in outputs]
+        odds = np.exp((logits * [fit.scale for fit in fits] + [fit.bias for fit in fits]).clip(-50, 50))
+        values: Floats = np.where([name == "count" for name in outputs], odds, odds / (1 + odds)).astype(
+            np.float32
+        )
+        if len(self.info.radii_m) > 1:
+            by_radius = [outputs.index(f"pedestrian_{radius_m}m") for radius_m in sorted(self.info.radii_m)]
+            values[:, by_radius] = np.maximum.accumulate(values[:, by_radius], axis=1)
+        return values
+
+    def _run(self, output: str, **inputs: Floats) -> Floats:
+        """ONNX Runtime runs both branches, so the one that isn't wanted gets its smallest input."""
+        length = self.info.window_s or 1
+        idle = {
+            "mel": np.ones((1, self.info.front_end.frames, self.info.front_end.bands), np.float32),
+            "context": np.zeros((1, length, self.info.embedding_size), np.float32),
+            "usable": np.ones((1, length), np.float32),
+        }
+        result: Floats = self._session.run([output], idle | inputs)[0]
+        return result
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, device: str, size_bytes: int, modified_ns: int) -> Model:
+    damaged = PasserbyError(
+        f"{path} is damaged or is not a Passerby model: copy it again, or train it again."
+    )
+    if size_bytes > _MOST_BYTES:
+        raise damaged
+    contents = path.read_bytes()
+    providers = _providers(device)
+    try:
+        session = onnxruntime.InferenceSession(contents, _session_options(), providers, enable_fallback=False)
+        metadata = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+        newer = json.loads(metadata)["format_version"] > FORMAT_VERSION
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise (_no_gpu() if "CUDA" in str(error) else damaged) from error
+    if newer:
+        raise PasserbyError(f"{path} was made by a newer version of Passerby: upgrade Passerby to use it.")
+    if device == "cuda" and "CUDAExecutionProvider" not in session.get_providers():
+        raise _no_gpu()
+    sha256 = hashlib.sha256(memoryview(contents)[:-CHECKSUM_ENTRY_BYTES]).hexdigest()
+    if not contents.endswith(sha256.encode()):
+        raise damaged
+    try:
+        return Model(path, device, ModelInfo.model_validate_json(metadata), sha256, session)
+    except ValidationError as error:
+        raise damaged from error
+
+
+def _session_options() -> onnxruntime.SessionOptions:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # the workers fill the cores, with less waiting than one shared run
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    return options
+
+
+def _providers(device: str) -> list[str | tuple[str, dict[str, str]]]:
+    if device == "cpu":
+        return ["CPUExecutionProvider"]
+    if device != "cuda":
+        raise PasserbyError(f"There is no device called {device!r}: choose cpu or cuda.")
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        raise _no_gpu()
+    onnxruntime.preload_dlls()
+    # TF32 would move probabilities by more than the CPU's rounding does.
+    return [("CUDAExecutionProvider", {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"})]
+
+
+def _no_gpu() -> PasserbyError:
+    return PasserbyError(
+        "ONNX Runtime finds no CUDA GPU here: install onnxruntime-gpu in place of onnxruntime "
+        "on a machine that has one, or use --device cpu."
+    )

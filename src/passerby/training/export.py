@@ -1,0 +1,79 @@
+"""Writing a model file."""
+
+import hashlib
+import io
+import warnings
+from copy import deepcopy
+from pathlib import Path
+
+import onnx
+import onnx.compose
+import onnx.utils
+import torch
+from torch import Tensor, nn
+
+from passerby.detection.model import Model
+from passerby.detection.model_info import CHECKSUM_KEY, METADATA_KEY, ModelInfo
+from passerby.storage import replacing
+
+_OPSET = 17
+_IR_VERSION = 8
+
+
+def write_model(path: Path, encoder: nn.Module | Path, head: nn.Module | Path, info: ModelInfo) -> None:
+    """Write a model file. Each branch is a network, or the path of a model file to copy that branch from.
+
+    The encoder maps linear mel `[seconds, frames, bands]` to `[seconds, embedding_size]`. The head maps
+    `[batch, seconds, embedding_size]` and a float mask `[batch, seconds]` to `[batch, seconds, outputs]`.
+    """
+    mel = torch.ones(2, info.front_end.frames, info.front_end.bands)
+    usable = torch.ones(2, info.window_s or 5)
+    context = torch.zeros(*usable.shape, info.embedding_size)
+    head_axes = {0: "batch"} if info.window_s else {0: "batch", 1: "length"}
+    branches = [
+        _branch("encoder", encoder, {"mel": mel}, "embeddings", {0: "seconds"}),
+        _branch("head", head, {"context": context, "usable": usable}, "logits", head_axes),
+    ]
+    graph = onnx.compose.merge_graphs(*branches, io_map=[], name="passerby", doc_string="")
+    model = onnx.helper.make_model(
+        graph,
+        producer_name="passerby",
+        ir_version=_IR_VERSION,
+        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
+    )
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    contents = model.SerializeToString()
+    # Protocol buffers merge when they are joined, so this adds one metadata entry at the very end.
+    checksum = onnx.ModelProto()
+    onnx.helper.set_model_props(checksum, {CHECKSUM_KEY: hashlib.sha256(contents).hexdigest()})
+    with replacing(path) as scratch:
+        scratch.write_bytes(contents + checksum.SerializeToString())
+
+
+def _branch(
+    name: str, source: nn.Module | Path, inputs: dict[str, Tensor], output: str, axes: dict[int, str]
+) -> onnx.GraphProto:
+    if isinstance(source, Path):
+        whole = onnx.load_from_string(Model.load(source).path.read_bytes())
+        return onnx.utils.Extractor(whole).extract_model(list(inputs), [output]).graph
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(), torch.enable_grad():  # the Transformer's fast path can't be exported
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            deepcopy(source).cpu().float().eval(),
+            tuple(inputs.values()),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=[output],
+            dynamic_axes=dict.fromkeys([*inputs, output], axes),
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    graph = onnx.load_from_string(buffer.getvalue()).graph
+    # The exporter drops an input that the network ignores, but every model file takes the same three.
+    graph.input.extend(
+        onnx.helper.make_tensor_value_info(input_name, onnx.TensorProto.FLOAT, [None] * example.dim())
+        for input_name, example in inputs.items()
+        if input_name not in {known.name for known in graph.input}
+    )
+    return onnx.compose.add_prefix_graph(graph, f"{name}/", rename_inputs=False, rename_outputs=False)

@@ -1,0 +1,91 @@
+"""The one training loop: Lightning, with resume after a kill, progress, a GPU and several processes."""
+
+import logging
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from passerby.errors import PasserbyError
+from passerby.progress import Progress, silent
+from passerby.storage import replacing
+
+
+def check_device(device: str) -> None:
+    """Refuse a GPU that is not there."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise PasserbyError(
+            "PyTorch finds no CUDA GPU here: install its CUDA build on a machine that has one, "
+            "or use --device cpu."
+        )
+
+
+def fit(
+    module: LightningModule,
+    batches: Iterable[Any],
+    validation_batches: Iterable[Any] | None = None,
+    *,
+    epochs: int,
+    folder: Path,
+    device: str = "cpu",
+    processes: int = 1,
+    gradient_clip: float | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Train `module` in place, going on from the last whole epoch that was saved in `folder`.
+
+    For a resumed run to equal an unbroken one, each epoch's random draws must follow from its number.
+    """
+    check_device(device)
+    checkpoint = folder / "last.ckpt"
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", module="lightning"
+        )  # advice on workers and loggers that doesn't apply
+        trainer = Trainer(
+            accelerator=device,
+            devices=processes,
+            strategy="ddp_spawn" if processes > 1 else "auto",
+            max_epochs=epochs,
+            gradient_clip_val=gradient_clip,
+            callbacks=[_Checkpoints(checkpoint), _Reports(progress if processes == 1 else silent)],
+            default_root_dir=folder,
+            use_distributed_sampler=False,
+            num_sanity_val_steps=0,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        resume_from = checkpoint if checkpoint.exists() else None
+        trainer.fit(module, batches, validation_batches, ckpt_path=resume_from, weights_only=True)
+
+
+class _Checkpoints(Callback):
+    """Saves after each epoch and its validation, never leaving half a file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            with replacing(self._path) as scratch:
+                trainer.save_checkpoint(scratch)
+        else:
+            trainer.save_checkpoint(self._path)  # writes nothing, but every process must take part
+
+
+class _Reports(Callback):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        done_epochs = trainer.current_epoch + (batch_idx + 1) / trainer.num_training_batches
+        self._progress("Training", done_epochs, trainer.max_epochs or 0)
