@@ -1,8 +1,9 @@
 """Options of the commands that read labelled datasets."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 SplitOption = Annotated[
     Literal["random", "period", "location"],
@@ -12,3 +13,8 @@ HeldOut = Annotated[
     str | None,
     Option("--held-out", metavar="NAME", help="The period or location to test on. Default: the last."),
 ]
+Root = Annotated[Path, Argument(help="A folder in ASPED's layout, or an interval table or its folder.")]
+LabelRadius = Annotated[
+    int | None, Option("--radius", min=1, help="The labels' radius in metres. Default: 6.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]

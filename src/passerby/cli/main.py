@@ -13,7 +13,7 @@ _WRONG_CALL = 2
 # Command `a-b` is the function `a_b` in the module `passerby.cli.a_b`.
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
     "Analyse recordings": [],
-    "Datasets and scores": [],
+    "Datasets and scores": ["simulate", "dataset"],
     "Models": [],
     "Labels from video": [],
 }

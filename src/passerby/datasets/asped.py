@@ -1,0 +1,205 @@
+"""ASPED's folders: `PERIOD/LOCATION/{Audio/recorderN_*/0001.flac, Labels/0001.csv}`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from passerby.audio.file import AudioFile
+from passerby.audio.finding import AUDIO_SUFFIXES, natural_key
+from passerby.audio.stream import Stream
+from passerby.datasets.label_files import date_in_name
+from passerby.datasets.recording import Problem, Recording
+from passerby.datasets.timeline import Timeline, skips_a_number
+from passerby.errors import PasserbyError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".ods", ".xls")
+
+_RECORDER = re.compile(r"recorder[ _-]?(\d+)", re.IGNORECASE)
+_DEEPEST_LOCATION = 4
+_NOTABLE_MISMATCH_S = 60
+
+
+def entries(folder: Path | None) -> list[Path]:
+    """What a folder holds, in natural order, without hidden files and office programs' lock files."""
+    visible = (path for path in (folder.iterdir() if folder else ()) if not path.name.startswith((".", "~$")))
+    return sorted(visible, key=lambda path: natural_key(path.name))
+
+
+def find_locations(folder: Path, depth: int = 0) -> Iterator[Path]:
+    """The folders at or below `folder` that have a `Labels` folder, or a numbered recorder in `Audio`."""
+    if _subfolder(folder, "labels") or any(_RECORDER.match(path.name) for path in _recorder_folders(folder)):
+        yield folder
+    elif depth < _DEEPEST_LOCATION:
+        for path in entries(folder):
+            if path.is_dir() and path.name != "__MACOSX":
+                yield from find_locations(path, depth + 1)
+
+
+def read_location(folder: Path, need_audio: bool) -> tuple[list[Recording], list[Problem]]:
+    """The recordings at one location in one period. A fault here costs no other location."""
+    try:
+        timeline = Timeline.from_files(_label_paths(folder), date_in_name(folder.parent.name))
+    except PasserbyError as error:
+        return [], [Problem(str(error), loses_data=True)]
+    location = _Location(folder, timeline, list(timeline.problems))
+    audio = {path: files for path in _recorder_folders(folder) if (files := _audio_paths(path))}
+    if audio:
+        location.pair(audio)
+    else:
+        location.problems.append(Problem(f"{folder} has labels but no audio.", loses_data=need_audio))
+        for number in () if need_audio else timeline.radii_by_recorder:
+            location.add(f"recorder{number}", number, Stream(()), 0, timeline.second_count)
+    return location.recordings, location.problems
+
+
+def _subfolder(folder: Path, name: str) -> Path | None:
+    return next((path for path in entries(folder) if path.name.lower() == name and path.is_dir()), None)
+
+
+def _one_of_each_stem(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Where a file is there in two formats, the one whose suffix comes first in `suffixes`."""
+    paths = [path for path in entries(folder) if path.suffix.lower() in suffixes]
+    paths.sort(key=lambda path: suffixes.index(path.suffix.lower()), reverse=True)
+    return sorted({path.stem: path for path in paths}.values(), key=lambda path: natural_key(path.stem))
+
+
+def _label_paths(location: Path) -> list[Path]:
+    tables = _one_of_each_stem(_subfolder(location, "labels") or location, TABLE_SUFFIXES)
+    if paths := [path for path in tables if "processed" not in path.name.lower()]:
+        return paths
+    raise PasserbyError(
+        f"{location} has no label files: put them in its Labels folder, as 0001.csv and so on."
+    )
+
+
+def _recorder_folders(location: Path) -> list[Path]:
+    audio = _subfolder(location, "audio")
+    return [*(path for path in entries(audio) if path.is_dir()), audio] if audio else []
+
+
+def _audio_paths(folder: Path) -> list[Path]:
+    return _one_of_each_stem(folder, [".flac", ".wav", *sorted(AUDIO_SUFFIXES), ".npy"])
+
+
+def _layout(file: AudioFile) -> tuple[int, int]:
+    return file.sample_rate_hz, file.channels
+
+
+@dataclass
+class _Location:
+    folder: Path
+    timeline: Timeline
+    problems: list[Problem]
+    recordings: list[Recording] = field(default_factory=list)
+
+    def pair(self, audio: dict[Path, list[Path]]) -> None:
+        """Match each recorder to its columns by the number in its folder's name."""
+        labelled = list(self.timeline.radii_by_recorder)
+        for position, folder in enumerate(sorted(audio, key=lambda path: path.name), 1):
+            match = _RECORDER.search(folder.name)
+            if not match and not len(audio) == len(labelled) == 1:
+                self._lose(f"{folder} has no recorder number, so it is left out: name it like recorder1.")
+                continue
+            number = int(match[1]) if match else labelled[0]
+            if number not in labelled:
+                self._lose(f"{folder} is left out: the labels have no column like recorder{number}_6m.")
+                continue
+            if number != position:
+                self.problems.append(
+                    Problem(
+                        f"{folder} is paired with the recorder{number} columns by its name; sorted order, "
+                        f"which the authors' code uses, would give it the recorder{position} columns."
+                    )
+                )
+            self._add_recorder(folder, number, audio[folder])
+        self.recordings.sort(key=lambda recording: natural_key(recording.recorder))
+
+    def add(self, recorder: str, number: int, stream: Stream, first_s: int, count_s: int) -> None:
+        labels = self.timeline.labels(number, first_s, count_s)
+        start, jumps = self.timeline.clock_from(first_s, count_s)
+        place = self.folder.parent.name, self.folder.name, recorder
+        self.recordings.append(Recording(stream, labels, *place, start, first_s, jumps))
+
+    def _add_recorder(self, folder: Path, number: int, paths: list[Path]) -> None:
+        before, end_s = len(self.recordings), 0
+        for first_s, files in self._unbroken_runs(paths):
+            stream = Stream(tuple(files))
+            end_s = first_s + stream.second_count
+            if stream.second_count:
+                self.add(folder.name, number, stream, first_s, stream.second_count)
+        added = self.recordings[before:]
+        unlabelled_s = sum(int((~recording.labels.known).sum()) for recording in added)
+        audio_s = sum(recording.second_count for recording in added)
+        if unlabelled_s > 1:
+            message = f"{folder}: {unlabelled_s:,} of {audio_s:,} s of audio have no label, and are left out."
+            self.problems.append(Problem(message, loses_data=unlabelled_s == audio_s))
+        if (spare_s := self.timeline.second_count - end_s) > min(_NOTABLE_MISMATCH_S, 1 + audio_s / 20):
+            message = (
+                f"{folder}: the labels run {spare_s:,} s past the audio; they were aligned at the start."
+            )
+            self.problems.append(Problem(message))
+
+    def _unbroken_runs(self, paths: list[Path]) -> list[tuple[int, list[AudioFile]]]:
+        """Files follow on from each other, unless one is lost or the label files show a pause.
+
+        After such a break, a file is placed only by a label file of the same name and length.
+        """
+        runs: list[tuple[int, list[AudioFile]]] = []
+        position_s: float | None = 0.0
+        previous: Path | None = None
+        previous_fitted = True
+        for path in paths:
+            if skips_a_number(previous, path) and (previous or self._has_labels_before(path)):
+                self._lose(f"{path.parent}: audio is missing before {path.name}: fetch or copy it again.")
+                position_s = None
+            previous = path
+            if (file := self._open(path)) is None:
+                position_s = None
+                continue
+            extent = self.timeline.extents.get(path.stem)
+            fits = extent is not None and abs(file.duration_s - extent.count_s) < 1
+            if extent and position_s is not None and abs(extent.first_s - position_s) >= 1:
+                is_pause = fits and previous_fitted and (not runs or abs(extent.first_s - position_s) > 2)
+                if is_pause or not extent.is_anchored:
+                    position_s = None
+            if position_s is None and extent and (fits or (path == paths[-1] and self._all_fitted(runs))):
+                position_s = extent.first_s
+                runs.append((extent.first_s, []))
+            if position_s is None:
+                self._lose(
+                    f"{path} is left out, since no label file of its name and length says when it began."
+                )
+                continue
+            if not runs or any(_layout(last) != _layout(file) for last in runs[-1][1][-1:]):
+                runs.append((round(position_s), []))
+            runs[-1][1].append(file)
+            position_s = position_s + file.duration_s if file.lost_frames == 0 else None
+            previous_fitted = fits
+        return runs
+
+    def _all_fitted(self, runs: list[tuple[int, list[AudioFile]]]) -> bool:
+        """Whether audio and labels have been cut at the same seconds so far; the last two may differ."""
+        files = [file for _, run in runs for file in run if not file.problem]
+        extents = [self.timeline.extents.get(file.path.stem) for file in files]
+        return bool(files) and all(
+            extent and abs(file.duration_s - extent.count_s) < 1
+            for file, extent in zip(files, extents, strict=True)
+        )
+
+    def _has_labels_before(self, path: Path) -> bool:
+        extent = self.timeline.extents.get(path.stem)
+        return extent is None or extent.first_s > 0
+
+    def _open(self, path: Path) -> AudioFile | None:
+        try:
+            file = AudioFile.from_path(path)
+        except PasserbyError as error:
+            self._lose(str(error))
+            return None
+        if file.problem:
+            self._lose(f"{path}: {file.problem}.")
+        return file
+
+    def _lose(self, message: str) -> None:
+        self.problems.append(Problem(message, loses_data=True))
