@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from passerby.arrays import Floats
 from passerby.audio.stream import load_mono
 from passerby.errors import PasserbyError
+from passerby.tables import read_table
 
 MANIFEST_NAME = "manifest.csv"
 SPLITS = ("train", "valid", "test")
@@ -58,10 +58,26 @@ class SoundBank:
         manifest = folder / MANIFEST_NAME
         if not manifest.is_file():
             raise PasserbyError(f"{folder} has no {MANIFEST_NAME}: give the folder of a sound bank.")
-        table = pl.read_csv(manifest, infer_schema=False).fill_null("")
-        if missing := [column for column in _REQUIRED_COLUMNS if column not in table.columns]:
-            raise PasserbyError(f"{manifest} lacks the column {missing[0]}: add it.")
-        return cls(tuple(_clip(folder, row) for row in table.iter_rows(named=True)))
+        table = read_table(manifest, _REQUIRED_COLUMNS)
+        numbers = [
+            table.numbers(name) if name in table else table.text(name) for name in ("people", "seconds")
+        ]
+        clips = []
+        for index, (row, people, duration_s) in enumerate(zip(table.cells.to_dicts(), *numbers, strict=True)):
+            if blank := [column for column in _REQUIRED_COLUMNS if row[column] is None]:
+                raise table.error(index, f"'{blank[0]}' is blank: fill it in.")
+            clips.append(
+                Clip(
+                    folder / row["path"].replace("\\", "/"),
+                    row["split"].casefold(),
+                    row["role"].casefold(),
+                    row["group"],
+                    people=None if people is None else bool(people),
+                    duration_s=None if duration_s is None else float(duration_s),
+                    **{name: row.get(name) or "" for name in ("label", "dataset", "licence", "credit")},
+                )
+            )
+        return cls(tuple(clips))
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -113,21 +129,6 @@ def _as_set(names: str | Iterable[str] | None) -> set[str] | None:
     if names is None:
         return None
     return {names} if isinstance(names, str) else set(names)
-
-
-def _clip(folder: Path, row: dict[str, str]) -> Clip:
-    return Clip(
-        path=folder / row["path"],
-        split=row["split"],
-        role=row["role"],
-        group=row["group"],
-        label=row.get("label", ""),
-        people=bool(float(row["people"])) if row.get("people") else None,
-        duration_s=float(row["seconds"]) if row.get("seconds") else None,
-        dataset=row.get("dataset", ""),
-        licence=row.get("licence", ""),
-        credit=row.get("credit", ""),
-    )
 
 
 @lru_cache(maxsize=_CACHED_CLIPS)

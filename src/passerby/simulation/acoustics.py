@@ -11,7 +11,7 @@ from scipy import fft
 from passerby.arrays import Doubles, Floats
 from passerby.audio.frontend import SAMPLE_RATE_HZ
 
-_FAST_SAMPLES = SAMPLE_RATE_HZ // 8  # a sound level meter's "fast" time, 125 ms
+FAST_SAMPLES = SAMPLE_RATE_HZ // 8  # a sound level meter's "fast" time, 125 ms
 _ACTIVE_RANGE_DB = 15.0
 _SILENT_POWER = 1e-20
 _LOWEST_HZ = 40.0
@@ -32,14 +32,14 @@ def a_weighting(frequencies_hz: Doubles) -> Doubles:
     return gain
 
 
-_FAST_A_WEIGHTS = (a_weighting(fft.rfftfreq(_FAST_SAMPLES, 1 / SAMPLE_RATE_HZ)) ** 2).astype(np.float32)
+_FAST_A_WEIGHTS = (a_weighting(fft.rfftfreq(FAST_SAMPLES, 1 / SAMPLE_RATE_HZ)) ** 2).astype(np.float32)
 
 
 def a_weighted_power(samples: Floats) -> Floats:
     """A-weighted mean square of each 125 ms; a last part is padded with silence."""
-    padded = np.pad(samples, (0, -len(samples) % _FAST_SAMPLES or _FAST_SAMPLES * (len(samples) == 0)))
-    spectra = fft.rfft(padded.reshape(-1, _FAST_SAMPLES))
-    power: Floats = (spectra.real**2 + spectra.imag**2) @ _FAST_A_WEIGHTS * np.float32(2 / _FAST_SAMPLES**2)
+    padded = np.pad(samples, (0, -len(samples) % FAST_SAMPLES or FAST_SAMPLES * (len(samples) == 0)))
+    spectra = fft.rfft(padded.reshape(-1, FAST_SAMPLES))
+    power: Floats = (spectra.real**2 + spectra.imag**2) @ _FAST_A_WEIGHTS * np.float32(2 / FAST_SAMPLES**2)
     return power
 
 

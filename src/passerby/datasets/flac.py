@@ -1,0 +1,30 @@
+"""Writing the audio files of a dataset."""
+
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import soundfile
+
+from passerby.arrays import Floats
+from passerby.storage import replacing
+
+
+@contextmanager
+def flac_writer(
+    path: Path, sample_rate_hz: int, start: datetime | None, comment: str, channels: int = 1, bits: int = 16
+) -> Iterator[Callable[[Floats], None]]:
+    """Give a function that appends samples to a FLAC file, which appears at `path` only when it is whole."""
+    with replacing(path) as scratch:
+        try:
+            with soundfile.SoundFile(
+                scratch, "w", sample_rate_hz, channels, f"PCM_{bits}", compression_level=0.0
+            ) as file:
+                file.comment = comment
+                if start is not None:
+                    file.date = start.isoformat()
+                yield file.write
+        except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts on a short write
+            raise OSError(errno.EIO, "The audio can't be written", str(path)) from error
