@@ -16,7 +16,12 @@ from passerby.tables import read_table
 MANIFEST_NAME = "manifest.csv"
 SPLITS = ("train", "valid", "test")
 
-_REQUIRED_COLUMNS = ("path", "split", "role", "group")
+_ALIASES = {
+    "path": ["file", "filename"],
+    "label": ["category", "class"],
+    "licence": ["license"],
+    **{name: [] for name in ("split", "role", "group", "people", "seconds")},
+}
 _CACHED_CLIPS = 1024
 
 
@@ -58,23 +63,29 @@ class SoundBank:
         manifest = folder / MANIFEST_NAME
         if not manifest.is_file():
             raise PasserbyError(f"{folder} has no {MANIFEST_NAME}: give the folder of a sound bank.")
-        table = read_table(manifest, _REQUIRED_COLUMNS)
-        numbers = [
-            table.numbers(name) if name in table else table.text(name) for name in ("people", "seconds")
-        ]
+        return cls.from_manifest(manifest)
+
+    @classmethod
+    def from_manifest(cls, manifest: Path) -> "SoundBank":
+        """Read a table of clips. Only `path` is required; a clip without a `group` is a group of its own."""
+        table = read_table(manifest, ["path"], _ALIASES)
+        people, durations_s = (
+            table.numbers(c) if c in table else table.text(c) for c in ("people", "seconds")
+        )
         clips = []
-        for index, (row, people, duration_s) in enumerate(zip(table.cells.to_dicts(), *numbers, strict=True)):
-            if blank := [column for column in _REQUIRED_COLUMNS if row[column] is None]:
-                raise table.error(index, f"'{blank[0]}' is blank: fill it in.")
+        for index, row in enumerate(table.cells.to_dicts()):
+            if row["path"] is None:
+                raise table.error(index, "the path is blank: fill it in, or remove the row.")
+            text = {name: row.get(name) or "" for name in ("label", "dataset", "licence", "credit")}
             clips.append(
                 Clip(
-                    folder / row["path"].replace("\\", "/"),
-                    row["split"].casefold(),
-                    row["role"].casefold(),
-                    row["group"],
-                    people=None if people is None else bool(people),
-                    duration_s=None if duration_s is None else float(duration_s),
-                    **{name: row.get(name) or "" for name in ("label", "dataset", "licence", "credit")},
+                    manifest.parent / row["path"].replace("\\", "/"),
+                    (row.get("split") or "").casefold(),
+                    (row.get("role") or "").casefold(),
+                    row.get("group") or row["path"],
+                    people=None if (flag := people[index]) is None else bool(flag),
+                    duration_s=None if (length_s := durations_s[index]) is None else float(length_s),
+                    **text,
                 )
             )
         return cls(tuple(clips))

@@ -83,7 +83,7 @@ def impulse_response(
     tail[time_s < rng.uniform(0.004, 0.02)] = 0  # the way to the nearest wall and back
     response = tail * amplitude(-direct_to_reverberant_db) / np.linalg.norm(tail)
     response[0] = 1
-    return (response / np.linalg.norm(response)).astype(np.float32)
+    return np.asarray(response / np.linalg.norm(response), np.float32)
 
 
 def convolve(samples: Floats, response: Floats) -> Floats:
@@ -98,7 +98,7 @@ def smooth_response_db(frequencies_hz: Doubles, spread_db: float, rng: np.random
     """A random smooth equaliser at these frequencies: one normal draw an octave, with a mean of 0 dB."""
     knots_db = rng.normal(0, spread_db, len(_RESPONSE_KNOTS_HZ))
     octaves = np.log2(np.maximum(frequencies_hz, 1))
-    return np.interp(octaves, np.log2(_RESPONSE_KNOTS_HZ), knots_db - knots_db.mean())
+    return np.asarray(np.interp(octaves, np.log2(_RESPONSE_KNOTS_HZ), knots_db - knots_db.mean()))
 
 
 def microphone_response(spread_db: float, rng: np.random.Generator) -> Floats:
@@ -121,6 +121,6 @@ def lay_out_walk(
     walk = np.zeros(round(duration_s * SAMPLE_RATE_HZ), np.float32)
     for beat_s in np.arange(rng.uniform(0, min(step_interval_s, duration_s)), duration_s, step_interval_s):
         first = min(max(round((beat_s + rng.normal(0, 0.015)) * SAMPLE_RATE_HZ), 0), len(walk))
-        step = steps[rng.integers(len(steps))][: len(walk) - first]
+        step = steps[int(rng.integers(len(steps)))][: len(walk) - first]
         walk[first : first + len(step)] += step * amplitude(rng.normal(0, 1.5))
     return walk

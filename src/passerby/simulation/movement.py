@@ -65,7 +65,7 @@ class Sightings:
         mover = np.repeat(np.arange(len(movers)), lengths)
         second = np.arange(len(mover)) + np.repeat(end - np.cumsum(lengths), lengths)
         seen = movers[mover]
-        along_m = np.abs(position_m(seen, second + 0.5) - x_m) - seen["length_m"] / 2
+        along_m = np.abs(position_m(seen, second.astype(np.float64) + 0.5) - x_m) - seen["length_m"] / 2
         across_m = np.abs(seen["lane_m"]) - seen["width_m"] / 2
         return cls(mover, second, np.hypot(np.maximum(along_m, 0), np.maximum(across_m, 0)))
 

@@ -226,4 +226,5 @@ def _snr_db(people: Floats, rest: Floats) -> Floats:
         acoustics.a_weighted_power(samples).reshape(len(samples) // SAMPLE_RATE_HZ, -1).mean(axis=1)
         for samples in (people, rest)
     )
-    return 10 * np.log10(np.where(people_power > 0, people_power, np.float32(np.nan)) / rest_power)
+    ratio: Floats = np.where(people_power > 0, people_power, np.float32(np.nan)) / rest_power
+    return 10 * np.log10(ratio)

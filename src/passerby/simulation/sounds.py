@@ -121,7 +121,7 @@ class Sounds:
 
 
 def _pick(options: Sequence[Option], rng: np.random.Generator) -> Option:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def _label(clip: _AnyClip) -> str:

@@ -22,6 +22,7 @@ from passerby.datasets.label_files import (
     snr_column,
     vehicle_column,
 )
+from passerby.datasets.opening import SIMULATION_MARKER
 from passerby.datasets.recording import RADII_M
 from passerby.errors import PasserbyError
 from passerby.parallel import open_workers
@@ -33,7 +34,6 @@ from passerby.storage import replacing
 from passerby.tables import write_csv
 from passerby.times import parse_duration
 
-MARKER_NAME = "simulated.json"
 FORMAT_VERSION = 1
 MAX_HOURS = 24 * 366
 MAX_LOCATIONS = len(ascii_uppercase)
@@ -159,7 +159,7 @@ def _claim(
         "people": site.people,
         "added_noise": noise and {"level_dba": noise.level_dba, "crc32": zlib.crc32(noise.samples.tobytes())},
     }
-    marker, text = root / MARKER_NAME, json.dumps(settings, indent=2) + "\n"
+    marker, text = root / SIMULATION_MARKER, json.dumps(settings, indent=2) + "\n"
     if marker.is_file() and marker.read_bytes() == text.encode():
         return
     if root.exists() and any(not path.name.startswith(".") for path in root.iterdir()):
