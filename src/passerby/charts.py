@@ -1,4 +1,4 @@
-"""Altair charts as files for papers and as figures in a page. Slow to import, so the report doesn't use it."""
+"""Altair charts as files for papers and as figures in a page. Too slow to start for the report."""
 
 from pathlib import Path
 from typing import Any, Protocol

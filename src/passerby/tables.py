@@ -23,6 +23,7 @@ Aliases = Mapping[str, Sequence[str]]
 MAX_TABLE_BYTES = 2_000_000_000
 MAX_COLUMNS = 2_000
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 100
 _FORMULA_START = r"[=+\-@\t\r]"
@@ -55,6 +56,11 @@ class Table:
         return list(self.headings)
 
     @property
+    def rows(self) -> pl.Series:
+        """The number of each row in the file, from 1."""
+        return self.cells[_ROW]
+
+    @property
     def sheets(self) -> list[str | None]:
         """The sheet of each row, where the rows come from a workbook."""
         return self.cells[_SHEET].to_list()
@@ -70,7 +76,7 @@ class Table:
     def place(self, index: int) -> str:
         """Where a row is, as its author would look for it: `counts.csv, row 7`."""
         sheet = self.cells[_SHEET][index]
-        return f"{self.path}, {f'sheet {sheet}, ' if sheet else ''}row {self.cells[_ROW][index]}"
+        return f"{self.path}, {f'sheet {sheet}, ' if sheet else ''}row {self.rows[index]}"
 
     def error(self, index: int, problem: str) -> PasserbyError:
         return PasserbyError(f"{self.place(index)}: {problem}")
@@ -222,11 +228,15 @@ def _read_parquet(path: Path, header: _Header) -> Iterator[Table]:
         yield _tidy(path, grid, grid.columns, header, first_row=1, sheet=None)
 
 
-def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
+def read_text(path: Path) -> str:
+    """A text file as editors and spreadsheets save it: UTF-8 or UTF-16 with a BOM, plain UTF-8, or ANSI."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    lines = io.StringIO(str(decoded or ""), newline=None)
+    return str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best() or "")
+
+
+def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
+    lines = io.StringIO(read_text(path), newline=None)
     top = list(islice(lines, _ROWS_SEARCHED_FOR_HEADER))
     try:
         readings = []

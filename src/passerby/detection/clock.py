@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from passerby.arrays import Ints
+from passerby.times import parse_zone
 
 DAY_S, HOUR_S = 86_400, 3_600
 CLOCK_CHANGE_GRID_S = 900
 """Clocks change on a quarter-hour of UTC, so one look-up serves all of its seconds."""
+_ISO_FORMAT = "%Y-%m-%dT%H:%M:%S"
 
 
 def epoch_s(moment: datetime) -> int:
@@ -35,6 +37,12 @@ def utc_offsets_s(zone: tzinfo, moments_s: Ints) -> Ints:
     return np.array(offsets, np.int64)[of_moment]
 
 
+def utc_offsets_of_readings_s(zone: tzinfo, readings_s: Ints) -> Ints:
+    """The same for readings of the zone's clock. One that the clock showed twice is taken as the first."""
+    offsets = (zone.utcoffset(naive_at(reading_s)) for reading_s in readings_s)
+    return np.array([offset.total_seconds() if offset else 0 for offset in offsets], np.int64)
+
+
 def iso_text(moment_s: pl.Expr, utc_offset_s: pl.Expr) -> pl.Expr:
     """`2024-05-31T14:30:00+02:00`; without the offset where that is null, and null where the moment is."""
     local = ((moment_s + utc_offset_s.fill_null(0)) * 1_000).cast(pl.Datetime("ms"))
@@ -45,4 +53,21 @@ def iso_text(moment_s: pl.Expr, utc_offset_s: pl.Expr) -> pl.Expr:
         pl.lit(":"),
         (minutes % 60).cast(pl.String).str.zfill(2),
     )
-    return local.dt.strftime("%Y-%m-%dT%H:%M:%S") + offset.fill_null("")
+    return local.dt.strftime(_ISO_FORMAT) + offset.fill_null("")
+
+
+def parse_iso_text(times: pl.Series) -> pl.DataFrame:
+    """Undo `iso_text`: the columns `moment_s` and `utc_offset_s`."""
+    suffixes = times.str.slice(19).fill_null("").rle().struct.unnest()
+    offsets_s = {suffix: _offset_of_suffix_s(suffix) for suffix in suffixes["value"].unique()}
+    of_run = suffixes["value"].replace_strict(offsets_s, return_dtype=pl.Int64)
+    utc_offset_s = of_run.gather(np.repeat(np.arange(len(of_run)), suffixes["len"].to_numpy()))
+    local = times.str.slice(0, 19).str.to_datetime(_ISO_FORMAT, time_unit="ms", cache=False)
+    return pl.DataFrame(
+        {"moment_s": local.dt.epoch("s") - utc_offset_s.fill_null(0), "utc_offset_s": utc_offset_s}
+    )
+
+
+def _offset_of_suffix_s(suffix: str) -> int | None:
+    written = suffix.lstrip(".0123456789")
+    return int(utc_offsets_s(parse_zone(written), np.zeros(1, np.int64))[0]) if written else None

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from passerby.errors import PasserbyError
 from passerby.storage import replacing
+
+if TYPE_CHECKING:
+    from passerby.detection.model import Model
 
 FORMAT_VERSION = 1
 DEFAULT_BIN_S = 900
@@ -57,6 +60,19 @@ class ModelNote(BaseModel):
     """Changes whenever the same audio would get other probabilities, which outdates a calibration."""
     predicts: Literal["audible", "within_radius"] = "audible"
     radius_m: float | None = None
+    counts_people: bool = False
+    """Whether `seconds.csv` has the column `count`."""
+
+    @classmethod
+    def from_model(cls, model: "Model", radius_m: int | None = None) -> "ModelNote":
+        info = model.info
+        return cls(
+            name=str(info.card.get("name") or model.path.stem),
+            fingerprint=f"{model.sha256}:{info.pedestrian_output(radius_m)}",
+            predicts="within_radius" if info.radii_m else "audible",
+            radius_m=radius_m or info.default_radius_m,
+            counts_people="count" in info.outputs,
+        )
 
 
 class RecorderNote(BaseModel):

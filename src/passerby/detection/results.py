@@ -17,7 +17,7 @@ from passerby.storage import replacing
 from passerby.tables import append_csv, restored
 
 if TYPE_CHECKING:
-    from passerby.detection.detector import Scores
+    from passerby.detection.scores import Scores
 
 _DECIMALS = {
     "p_pedestrian": 5,
@@ -38,6 +38,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
         **dict.fromkeys(("start", "start_source", "problem"), _TEXT),
     },
 }
+_COUNT_DECIMALS = 3
 _ROWS_PER_WRITE = 20_000
 _STREAM_STRIDE_S = 2**40
 
@@ -74,10 +75,15 @@ def _printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def seconds_table(runs: Sequence[tuple[Origin, "Scores"]]) -> pl.DataFrame:
+def _schema(name: str, with_count: bool) -> dict[str, pl.DataType]:
+    return SCHEMAS[name] | ({"count": _REAL} if with_count and name == SECONDS else {})
+
+
+def seconds_table(runs: Sequence[tuple[Origin, "Scores"]], with_count: bool = False) -> pl.DataFrame:
     """The rows of `seconds.csv` for some runs of scores, not rounded."""
+    schema = _schema(SECONDS, with_count)
     if not runs:
-        return pl.DataFrame(schema=SCHEMAS[SECONDS])
+        return pl.DataFrame(schema=schema)
     lengths = np.array([len(scores.p_pedestrian) for _, scores in runs])
     run_of_row = np.repeat(np.arange(len(runs)), lengths)
     in_run_s = np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths)[run_of_row]
@@ -90,7 +96,7 @@ def seconds_table(runs: Sequence[tuple[Origin, "Scores"]]) -> pl.DataFrame:
         utc_offset_s[in_zone] = utc_offsets_s(zone, moment_s[in_zone].astype(np.int64))
     numbers = {
         name: np.concatenate([getattr(scores, name) for _, scores in runs], dtype=np.float64)
-        for name in _DECIMALS
+        for name in [*_DECIMALS, *["count"] * with_count]
     }
     numbers["pedestrian"][np.isnan(numbers["p_pedestrian"])] = np.nan
     table = pl.DataFrame(
@@ -108,18 +114,21 @@ def seconds_table(runs: Sequence[tuple[Origin, "Scores"]]) -> pl.DataFrame:
     table = table.with_columns(
         time=iso_text(pl.col("moment_s").cast(_WHOLE), pl.col("utc_offset_s").cast(_WHOLE))
     )
-    return table.select(pl.col(name).cast(kind) for name, kind in SCHEMAS[SECONDS].items())
+    return table.select(pl.col(name).cast(kind) for name, kind in schema.items())
 
 
 def rounded(seconds: pl.DataFrame) -> pl.DataFrame:
-    return seconds.with_columns(pl.col(name).round(digits) for name, digits in _DECIMALS.items() if digits)
+    decimals = {**_DECIMALS, "count": _COUNT_DECIMALS}
+    return seconds.with_columns(
+        pl.col(name).round(decimals[name]) for name in seconds.columns if decimals.get(name)
+    )
 
 
 class ResultsWriter:
     """Appends rows to the three open tables. Give it each stream's seconds in order."""
 
-    def __init__(self, files: dict[str, IO[bytes]]) -> None:
-        self._files = files
+    def __init__(self, files: dict[str, IO[bytes]], with_count: bool) -> None:
+        self._files, self._with_count = files, with_count
         self._runs: list[tuple[Origin, Scores]] = []
         self._timelines_s: list[range] = []
         self._waiting_rows = 0
@@ -130,7 +139,7 @@ class ResultsWriter:
         self._open_event: pl.DataFrame | None = None
         for name, file in files.items():
             if file.tell() == 0:
-                append_csv(pl.DataFrame(schema=SCHEMAS[name]), file, header=True)
+                append_csv(pl.DataFrame(schema=_schema(name, with_count)), file, header=True)
 
     def add_seconds(self, origin: Origin, scores: "Scores") -> None:
         if not (count := len(scores.p_pedestrian)):
@@ -151,7 +160,7 @@ class ResultsWriter:
 
     def flush(self, ending: bool = False) -> None:
         """Write what waits. An event that may go on is held back, unless the audio is `ending`."""
-        seconds = rounded(seconds_table(self._runs))
+        seconds = rounded(seconds_table(self._runs, self._with_count))
         timeline_s = np.concatenate([np.arange(r.start, r.stop) for r in self._timelines_s or [range(0)]])
         self._runs, self._timelines_s, self._waiting_rows = [], [], 0
         append_csv(seconds, self._files[SECONDS])
@@ -208,11 +217,13 @@ def writing_results(folder: Path, manifest: Manifest, parquet: bool = False) -> 
             name: replacements.enter_context(replacing(folder / name)) for name in [MANIFEST, *SCHEMAS]
         }
         with ExitStack() as opened:
-            writer = ResultsWriter({name: opened.enter_context(scratch[name].open("wb")) for name in SCHEMAS})
+            files: dict[str, IO[bytes]] = {n: opened.enter_context(scratch[n].open("wb")) for n in SCHEMAS}
+            writer = ResultsWriter(files, manifest.model.counts_people)
             yield writer
             writer.flush(ending=True)
         manifest.save(scratch[MANIFEST])
-        for name, schema in SCHEMAS.items():
+        for name in SCHEMAS:
+            schema = _schema(name, manifest.model.counts_people)
             twin = (folder / name).with_suffix(".parquet")
             if parquet or twin.exists():  # One from an earlier run must not go stale.
                 rows = pl.scan_csv(scratch[name], schema=schema, glob=False)

@@ -1,4 +1,4 @@
-"""The optional table that says, for each recorder, where its files are, how its clock ran and where it stood."""
+"""The optional table of where each recorder's files are, how its clock ran and where it stood."""
 
 import re
 import unicodedata
@@ -13,8 +13,8 @@ from passerby.tables import Table, loose, read_table
 from passerby.times import find_day_first, parse_duration, parse_moment, parse_zone, unit_in
 
 RECORDER_HEADINGS = (
-    "recorder name", "recorder id", "site", "site name", "site id", "device", "device id", "sensor", "station",
-    "location",
+    "recorder name", "recorder id", "site", "site name", "site id", "device", "device id", "sensor",
+    "station", "location",
 )  # fmt: skip
 _ALIASES = {
     "recorder": (*RECORDER_HEADINGS, "name", "id"),
@@ -78,7 +78,7 @@ def read_sites(path: Path) -> list[Site]:
 
 
 def site_of(folder: Path, sites: Sequence[Site]) -> Site | None:
-    """The site whose folder is `folder`, or else its nearest parent. A row without a folder goes by its name."""
+    """The site whose folder is `folder`, or else its nearest parent. A row with no folder goes by name."""
     folder = folder.resolve()
     for candidate in (folder, *folder.parents):
         for spelling in (str, loose):
