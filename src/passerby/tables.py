@@ -92,7 +92,7 @@ class Table:
             try:
                 values.append(None if cell is None else parse(cell))
             except PasserbyError as error:
-                raise self.error(index, str(error)) from None
+                raise type(error)(f"{self.place(index)}: {error}") from None
         return values
 
     def times(self, column: str, day_first: bool | None = None) -> list[TypedTime | None]:

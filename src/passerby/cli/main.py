@@ -12,10 +12,10 @@ _WRONG_CALL = 2
 
 # Command `a-b` is the function `a_b` in the module `passerby.cli.a_b`.
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
-    "Analyse recordings": [],
+    "Analyse recordings": ["report", "calibrate", "export"],
     "Datasets and scores": ["simulate", "dataset"],
     "Models": [],
-    "Labels from video": [],
+    "Labels from video": ["annotate"],
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -41,5 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(_WRONG_CALL) from None
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
-        say(f"{error.strerror or error}{place}: check the path, its permissions and free space, then run again.")
+        say(
+            f"{error.strerror or error}{place}: check the path, its permissions and free space, then run again."
+        )
         raise SystemExit(_WRONG_CALL) from None

@@ -10,9 +10,11 @@ from pydantic import BaseModel, ValidationError
 
 from passerby.errors import PasserbyError
 from passerby.storage import replacing
+from passerby.times import zone_name
 
 if TYPE_CHECKING:
     from passerby.detection.model import Model
+    from passerby.detection.sites import Site
 
 FORMAT_VERSION = 1
 DEFAULT_BIN_S = 900
@@ -79,6 +81,10 @@ class RecorderNote(BaseModel):
     zone: str | None = None
     latitude: float | None = None
     longitude: float | None = None
+
+    @classmethod
+    def from_site(cls, site: "Site") -> "RecorderNote":
+        return cls(zone=site.zone and zone_name(site.zone), latitude=site.latitude, longitude=site.longitude)
 
 
 class Manifest(Versioned):

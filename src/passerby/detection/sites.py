@@ -95,6 +95,24 @@ def site_of(folder: Path, sites: Sequence[Site]) -> Site | None:
     return None
 
 
+def match_recorder(typed: str, known: Sequence[str]) -> str | None:
+    """The one recorder that a typed name means. A name that is a path may be typed as its last part."""
+    for spelling in (str, loose, lambda name: loose(name.rsplit("/", 1)[-1]), _without_leading_zeros):
+        if len(found := [name for name in known if spelling(name) == spelling(typed)]) == 1:
+            return found[0]
+    return None
+
+
+def _without_leading_zeros(name: str) -> str:
+    """A spreadsheet turns `007` into `7`, or `7.0`."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", loose(name.removesuffix(".0")))
+
+
+def unknown_recorder(typed: str, known: Sequence[str]) -> str:
+    choices = ", ".join([*known[:10], *["..."] * (len(known) > 10)])
+    return f"the results have no recorder called '{typed}': use one of {choices}."
+
+
 def _folder_of(text: str, table_path: Path) -> Path:
     """A plain relative folder stays relative, so that it matches wherever the cards were copied."""
     folder = Path(text.replace("\\", "/"))

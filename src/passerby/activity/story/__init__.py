@@ -1,0 +1,1 @@
+"""What the report says and draws, one module to a part of the page."""

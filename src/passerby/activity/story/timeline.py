@@ -1,0 +1,136 @@
+"""Activity over time, with the gaps showing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from passerby.activity.periods import DATE, Period
+from passerby.activity.slots import DATED, SHARE, summed
+from passerby.activity.story import wording
+from passerby.activity.story.drawing import MOST_DRAWN, drawn_recorders, share_axis, time_axis, values_of
+from passerby.activity.survey import Survey
+from passerby.activity.uncertainty import with_interval
+from passerby.audio.finding import natural_key
+from passerby.detection.clock import DAY_S, HOUR_S
+from passerby.page import Block, Figure, Grid, Heading, Section
+from passerby.page.colours import BLUE
+from passerby.page.plots import BAND_OPACITY, Series, line_plot
+from passerby.page.svg import Axis, gap_key, legend, swatch
+
+_STEPS_S = (1, 5, 10, 30, 60, 300, 900, 1_800, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, DAY_S, 7 * DAY_S)
+_LEAST_POINTS, _MOST_POINTS, _POINTS_OF_SHORT_AUDIO = 12, 800, 120
+_SPELLS_APART_S = 8 * DAY_S
+_MOST_SPELLS = 4
+_MOST_FILES_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Slots that share one axis of time."""
+
+    slots: pl.DataFrame
+    step_s: int
+    axis: Axis
+
+    @classmethod
+    def from_slots(cls, slots: pl.DataFrame, survey: Survey) -> "Spell":
+        first_s, last_s = slots.select(first=pl.col("local_s").min(), last=pl.col("local_s").max()).row(0)
+        span_s, step_s = last_s + survey.slot_s - first_s, survey.bin_s
+        if not _LEAST_POINTS <= span_s / step_s <= _MOST_POINTS or DAY_S % step_s:
+            most = _POINTS_OF_SHORT_AUDIO if span_s / step_s < _LEAST_POINTS else _MOST_POINTS
+            fitting = (s for s in _STEPS_S if s % survey.slot_s == 0 and span_s / s <= most)
+            step_s = next(fitting, _STEPS_S[-1])
+        dated = slots["file"][0] is None
+        return cls(
+            slots, step_s, time_axis(first_s // step_s * step_s, (last_s // step_s + 1) * step_s, dated)
+        )
+
+    @property
+    def step_start_s(self) -> pl.Expr:
+        return pl.col("local_s") // self.step_s * self.step_s
+
+    @property
+    def dates(self) -> str:
+        return wording.dates(Period(*self.slots.select(first=DATE.min(), last=DATE.max()).row(0)))
+
+    def series(self, rows: pl.DataFrame, *columns: str | pl.Expr, **style: Any) -> Series:
+        """From sums by `step_start_s`, named `group`. The columns are the value and then its band."""
+        left = values_of(rows, "group")
+        value, *band = (values_of(rows, column) for column in columns)
+        low, high = band or (None, None)
+        return Series(left, left + self.step_s, value, low, high, **style)
+
+
+def dated_spells(survey: Survey) -> list[Spell]:
+    """Recordings that lie weeks apart get a chart each, or the gap would fill the page."""
+    slots = survey.slots.filter(DATED, pl.col("recorder").is_in(drawn_recorders(survey))).sort("local_s")
+    number = (pl.col("local_s").diff() > _SPELLS_APART_S).fill_null(False).cum_sum()
+    spells = slots.with_columns(spell=number).partition_by("spell", include_key=False)
+    longest = sorted(range(len(spells)), key=lambda n: -spells[n].height)[:_MOST_SPELLS]
+    return [Spell.from_slots(spells[n], survey) for n in sorted(longest)]
+
+
+def timeline_section(survey: Survey, spells: list[Spell]) -> Section:
+    blocks: list[Block] = []
+    for spell in spells:
+        blocks += [Heading(spell.dates)] * (len(spells) > 1)
+        blocks += _strips(survey, spell, "recorder")
+    drawn = sum(spell.slots.height for spell in spells)
+    if drawn < survey.slots.filter(DATED, pl.col("usable_s") > 0).height:
+        blocks.append(
+            "Only the recorders and periods with the most audio are drawn. activity.csv has them all."
+        )
+    if survey.has_undated:
+        blocks += _undated(survey, after_dated=bool(spells))
+    return Section("Activity over time", blocks)
+
+
+def _strips(survey: Survey, spell: Spell, by: str) -> Iterator[Block]:
+    keys = ["recorder"] if by == "recorder" else ["recorder", by]
+    rows = with_interval(summed(spell.slots, *keys, group=spell.step_start_s), survey.memories_s)
+    # Over a few seconds the interval is nearly everything, and would only hide the line.
+    columns = ["occupied_share", *(["low", "high"] if spell.step_s >= 300 else [])]
+    parts = sorted(rows.partition_by(keys), key=lambda own: natural_key(own[by][0]))
+    strips = [(own[by][0], spell.series(own, *columns)) for own in parts]
+    y = share_axis([series for _, series in strips], most_steps=4 if len(strips) < 4 else 2, with_bands=False)
+    heard = wording.presence(survey.manifest.model)
+    yield f"The share of each {wording.step(spell.step_s)} in which {heard}."
+    band = [(swatch(BLUE, BAND_OPACITY), "95% interval")] * (len(columns) > 1)
+    keys_shown = legend([*band, gap_key(f"{by} {spell.axis.low}")])
+    for number, (name, series) in enumerate(strips):
+        plot = line_plot(
+            spell.axis,
+            y,
+            [series],
+            f"Activity over time: {name}" + (f", {spell.dates}" if by == "recorder" else f" ({number + 1})"),
+            height_px=220 if len(strips) == 1 else 120 if len(strips) < 4 else 70,
+            name=name if len(strips) > 1 or by == "file" else "",
+            show_gaps=by == "recorder" or bool(rows["dead_s"].sum()),
+        )
+        shows_keys = number == 0 and (by == "recorder" or band or rows["dead_s"].sum())
+        yield Figure(keys_shown + plot if shows_keys else plot)
+
+
+def _undated(survey: Survey, after_dated: bool) -> Iterator[Block]:
+    slots = survey.slots.filter(~DATED)
+    files = summed(slots, "recorder", "file").filter(pl.col("usable_s") > 0)
+    if not files.height:
+        return
+    if after_dated:
+        yield Heading("Recordings with no start time")
+    longest = files.sort("usable_s", descending=True, maintain_order=True).head(MOST_DRAWN // 2)
+    yield from _strips(
+        survey, Spell.from_slots(slots.join(longest, ["recorder", "file"], "semi"), survey), "file"
+    )
+    if files.height > 1:
+        busiest = files.with_columns(share=SHARE).sort("share", descending=True, maintain_order=True)
+        rows = busiest.head(_MOST_FILES_LISTED).select("file", "usable_s", "share", "events").rows()
+        cells = [(file, wording.duration(s), wording.share(share), f"{n:,}") for file, s, share, n in rows]
+        caption = (
+            f"The {len(cells)} busiest of {files.height:,} files; the {longest.height} longest are drawn above. "
+            "activity.csv has them all."
+        )
+        headings = ["File", "Usable audio", "Time with people", "Events"]
+        yield Grid(headings, cells, caption if files.height > longest.height else "")

@@ -1,0 +1,180 @@
+"""Line plots, heat maps, scatter plots and plans as static SVG: no script, and drawn in milliseconds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+from passerby.arrays import Bools, Doubles
+from passerby.page.colours import BLUE, GREY, INK, LIGHT_TO_DARK, ORANGE, RULE
+from passerby.page.svg import (
+    UNITS,
+    Axis,
+    drawing,
+    gap_key,
+    hatched,
+    labels_below,
+    legend,
+    percent,
+    rules_across,
+    stretched,
+    swatch,
+    tag,
+)
+
+BAND_OPACITY = 0.2
+_ROW_PX = (11, 26)
+_HEAT_MAP_PX = 340
+_MOST_ROW_LABELS = 21
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values over stretches of x, from `left` to `right`. A NaN, or a stretch that is left out, is a gap."""
+
+    left: Doubles
+    right: Doubles
+    value: Doubles
+    low: Doubles | None = None
+    high: Doubles | None = None
+    label: str = ""
+    colour: str = BLUE
+    dashed: bool = False
+    marked: Bools | None = None
+    """Stretches to flag along the top edge."""
+
+    def runs(self, keep: Bools | None = None) -> list[slice]:
+        """The unbroken stretches."""
+        known = ~np.isnan(self.value) if keep is None else keep
+        joined = np.r_[False, known[1:] & known[:-1] & (self.left[1:] <= self.right[:-1]), False]
+        firsts, lasts = np.flatnonzero(known & ~joined[:-1]), np.flatnonzero(known & ~joined[1:])
+        return [slice(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
+
+    def key(self) -> tuple[Markup, str]:
+        return tag("line", x2=22, y1=6, y2=6, **self.stroke(2.5)), self.label
+
+    def stroke(self, width_px: float) -> dict[str, object]:
+        dashes = "5 5" if self.dashed else None
+        return {"stroke": self.colour, "stroke_width": width_px, "stroke_dasharray": dashes, "fill": "none"}
+
+
+def mark_key(meaning: str) -> tuple[Markup, str]:
+    return tag("rect", y=4, width=22, height=4, fill=ORANGE), meaning
+
+
+def line_plot(
+    x: Axis,
+    y: Axis,
+    series: Sequence[Series],
+    description: str,
+    *,
+    height_px: int = 200,
+    name: str = "",
+    show_gaps: bool = False,
+) -> Markup:
+    """Lines through the middle of each stretch, over their bands. `show_gaps` hatches the first one's gaps."""
+    parts = [hatched(*_gaps(x, series[0], height_px), key=description)] if show_gaps else []
+    parts += [*rules_across(y), *labels_below(x, height_px)]
+    for tick in x.ticks:
+        at = percent(float(x.share(tick.value)))
+        parts.append(tag("line", x1=at, x2=at, y2=height_px, stroke=RULE, opacity=0.6))
+    bands, lines = [], []
+    for one in series:
+        width_px = 1.3 if len(one.value) > 150 else 2.2
+        traces = (f"M{_points(x, y, one, one.value, run)}" for run in one.runs())
+        lines.append(tag("path", d="".join(traces), class_="data", **one.stroke(width_px)))
+        if one.low is not None and one.high is not None:
+            outlines = (
+                f"M{_points(x, y, one, one.high, run)} {_points(x, y, one, one.low, run, backwards=True)}Z"
+                for run in one.runs(~np.isnan(one.low))
+            )
+            bands.append(tag("path", d="".join(outlines), fill=one.colour, opacity=BAND_OPACITY))
+        for run in one.runs(one.marked) if one.marked is not None else []:
+            parts.append(
+                tag("rect", **_span(x, one.left[run][0], one.right[run][-1]), y=-5, height=4, fill=ORANGE)
+            )
+    parts.append(stretched(*bands, *lines))
+    heading = tag("div", name, class_="name") if name else Markup()
+    return heading + drawing(parts, height_px, description)
+
+
+def _points(x: Axis, y: Axis, series: Series, values: Doubles, run: slice, backwards: bool = False) -> str:
+    left, right = series.left[run], series.right[run]
+    across = x.share(np.r_[left[0], (left + right) / 2, right[-1]])
+    down = 1 - y.share(np.pad(values[run], 1, mode="edge"))
+    points = np.rint(np.c_[across, down] * UNITS).astype(int)
+    return " ".join(map(str, points[:: -1 if backwards else 1].ravel().tolist()))
+
+
+def _span(x: Axis, left: float, right: float) -> dict[str, object]:
+    from_share, to_share = x.share([left, right])
+    return {"x": percent(from_share), "width": percent(to_share - from_share)}
+
+
+def _gaps(x: Axis, series: Series, height_px: int) -> Iterator[dict[str, object]]:
+    edges = [edge for run in series.runs() for edge in (series.left[run][0], series.right[run][-1])]
+    for left, right in zip([x.low, *edges[1::2]], [*edges[::2], x.high], strict=True):
+        if right > left:
+            yield {**_span(x, left, right), "height": height_px}
+
+
+def heat_map(x: Axis, rows: Sequence[str], values: Doubles, top: float, description: str) -> Markup:
+    """`values[row, column]` from light (0) to dark (`top`), hatched where NaN."""
+    row_px = int(np.clip(_HEAT_MAP_PX // len(rows), *_ROW_PX))
+    height_px, columns = row_px * len(rows), values.shape[1]
+    shades = np.minimum(np.floor(values / top * len(LIGHT_TO_DARK)), len(LIGHT_TO_DARK) - 1)
+    cells = [
+        tag("path", d="".join(f"M{c} {r}h1v1h-1z" for r, c in np.argwhere(shades == shade)), fill=colour)
+        for shade, colour in enumerate(LIGHT_TO_DARK)
+    ]
+    grid = tag(
+        "g", *cells, stroke="#fff", class_="data", transform=f"scale({UNITS / columns} {UNITS / len(rows)})"
+    )
+    parts = [hatched({"width": "100%", "height": height_px}, key=description), stretched(grid)]
+    every = 1 if len(rows) <= _MOST_ROW_LABELS else 2
+    for row in range(0, len(rows), every):
+        parts.append(tag("text", rows[row], x=-7, y=(row + 0.5) * row_px + 4, text_anchor="end"))
+    return drawing([*parts, *labels_below(x, height_px)], height_px, description, "named-rows")
+
+
+def heat_legend(top: float) -> Markup:
+    step = 100 * top / len(LIGHT_TO_DARK)
+    names = [f"{n * step:.0f}\u2013{(n + 1) * step:.0f}%" for n in range(len(LIGHT_TO_DARK) - 1)]
+    names.append(f"{100 * top - step:.0f}% or more")
+    return legend([*zip(map(swatch, LIGHT_TO_DARK), names, strict=True), gap_key("heat")], "scale")
+
+
+def scatter_plot(
+    x: Axis, y: Axis, points: tuple[Doubles, Doubles], curve: Series, description: str
+) -> Markup:
+    height_px = 200
+    dots = (
+        tag("circle", cx=percent(across), cy=percent(1 - up), r=4, fill=INK, stroke="#fff")
+        for across, up in zip(x.share(points[0]), y.share(points[1]), strict=True)
+    )
+    trace = "".join(f"M{_points(x, y, curve, curve.value, run)}" for run in curve.runs())
+    line = stretched(tag("path", d=trace, class_="data", **curve.stroke(2.2)))
+    return drawing([*rules_across(y), *labels_below(x, height_px), line, *dots], height_px, description)
+
+
+def plan(east_m: Doubles, north_m: Doubles, labels: Sequence[str], description: str) -> Markup:
+    """Labelled points at their true positions, north up, with a scale bar. It needs no map server."""
+    width, height, margin = 360, 260, 42
+    metres_per_px = max(np.ptp(east_m) / (width - 2 * margin), np.ptp(north_m) / (height - 2 * margin), 0.05)
+    across = width / 2 + (east_m - (east_m.min() + east_m.max()) / 2) / metres_per_px
+    down = height / 2 - (north_m - (north_m.min() + north_m.max()) / 2) / metres_per_px
+    bar_m = Axis.around(0, metres_per_px * width / 1.5).ticks[1].value
+    bar_label = f"{bar_m / 1000:,g} km" if bar_m >= 1000 else f"{bar_m:g} m"
+    parts = [
+        tag("rect", width=width, height=height, rx=8, fill="#f3f6f9"),
+        tag("path", d=f"M14 {height - 18}v5h{bar_m / metres_per_px:.1f}v-5", fill="none", stroke=GREY),
+        tag("text", bar_label, x=18, y=height - 18, fill=GREY),
+        tag("path", d=f"M{width - 18} 10l5 14h-10z", fill=GREY),
+        tag("text", "N", x=width - 18, y=37, text_anchor="middle", fill=GREY),
+    ]
+    for at_x, at_y, label in zip(across.round(1), down.round(1), labels, strict=True):
+        parts.append(tag("circle", cx=at_x, cy=at_y, r=10, fill=BLUE, stroke="#fff", class_="data"))
+        parts.append(tag("text", label, x=at_x, y=at_y + 4, text_anchor="middle", fill="#fff"))
+    box = f"0 0 {width} {height}"
+    return tag("svg", *parts, viewBox=box, width=440, font_size=11, role="img", aria_label=description)

@@ -1,0 +1,84 @@
+"""Results folders with known probabilities, written by the real writer but without audio or a model."""
+
+import csv
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from passerby.detection.folder import Manifest
+from passerby.detection.results import FileRow, Origin, writing_results
+from passerby.detection.scores import Scores
+
+NEW_YORK = ZoneInfo("America/New_York")
+MONDAY = datetime(2024, 5, 13, tzinfo=NEW_YORK)
+PEOPLE_PER_HOUR = [
+    8,
+    4,
+    3,
+    2,
+    2,
+    6,
+    20,
+    60,
+    110,
+    90,
+    80,
+    100,
+    140,
+    120,
+    100,
+    110,
+    140,
+    220,
+    140,
+    90,
+    60,
+    40,
+    25,
+    14,
+]
+
+
+@dataclass
+class Recording:
+    p: object
+    start: datetime | None = None
+    recorder: str = "north"
+    file: str | None = None
+    vehicle: object = 0.3
+    weather: object = 0.0
+    clipped: object = 0.0
+
+
+def scores_of(p, vehicle=0.3, weather=0.0, clipped=0.0):
+    p = np.asarray(p, np.float32)
+    level = -50 + 12 * np.asarray(vehicle)
+    columns = [p >= 0.5, vehicle, weather, level, clipped, np.nan]
+    return Scores(0, p, *((p * 0 + column).astype(np.float32) for column in columns))
+
+
+def write_folder(folder, recordings, failed=(), **manifest):
+    with writing_results(folder, Manifest(**manifest)) as writer:
+        for number, one in enumerate(recordings):
+            file = one.file or f"{one.recorder}/{number}.wav"
+            scores = scores_of(one.p, one.vehicle, one.weather, one.clipped)
+            writer.add_seconds(Origin(one.recorder, file, 0, number, 0, one.start), scores)
+            writer.add_file(FileRow(file, one.recorder, "ok", len(scores), one.start))
+        for file in failed:
+            writer.add_file(FileRow(file, "north", "failed", 0, problem="it is not audio"))
+    return folder
+
+
+def street(days, seed=0, busy=1.0, heard_s=10):
+    """People who arrive at random and are each heard for `heard_s`: arrivals and probabilities by second."""
+    rng = np.random.default_rng(seed)
+    rate = np.tile(np.repeat(PEOPLE_PER_HOUR, 4), days) * rng.lognormal(0, 0.3, days * 96) * busy
+    arrivals = rng.poisson(np.repeat(rate, 900) / 3600)
+    return arrivals, np.where(np.convolve(arrivals, np.ones(heard_s), "same") > 0, 0.98, 0.02)
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
