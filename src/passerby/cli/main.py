@@ -14,7 +14,7 @@ _WRONG_CALL = 2
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
     "Analyse recordings": ["report", "calibrate", "export"],
     "Datasets and scores": ["simulate", "dataset"],
-    "Models": [],
+    "Models": ["train", "import-checkpoint"],
     "Labels from video": ["annotate"],
 }
 

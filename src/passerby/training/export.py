@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import tempfile
 import warnings
 from copy import deepcopy
 from pathlib import Path
@@ -12,12 +13,25 @@ import onnx.utils
 import torch
 from torch import Tensor, nn
 
+from passerby.audio.finding import AUDIO_SUFFIXES
 from passerby.detection.model import Model
 from passerby.detection.model_info import CHECKSUM_KEY, METADATA_KEY, ModelInfo
+from passerby.errors import PasserbyError
 from passerby.storage import replacing
 
 _OPSET = 17
 _IR_VERSION = 8
+_DATA_SUFFIXES = (".csv", ".xlsx", ".ckpt", ".pth", ".tflite")
+
+
+def check_output(path: Path) -> None:
+    """Find out before hours of work whether a model can be written to `path`."""
+    if path.is_dir():
+        raise PasserbyError(f"{path} is a folder: give -o the name of a file, such as {path / 'model.onnx'}.")
+    if path.suffix.lower() in AUDIO_SUFFIXES or (path.exists() and path.suffix.lower() in _DATA_SUFFIXES):
+        raise PasserbyError(f"{path} is not a name for a model: give -o another, such as model.onnx.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
 
 
 def write_model(path: Path, encoder: nn.Module | Path, head: nn.Module | Path, info: ModelInfo) -> None:

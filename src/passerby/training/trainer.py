@@ -14,12 +14,18 @@ from passerby.progress import Progress, silent
 from passerby.storage import replacing
 
 
-def check_device(device: str) -> None:
-    """Refuse a GPU that is not there."""
+def check_device(device: str, processes: int = 1) -> None:
+    """Refuse a GPU that is not there. Each process needs one of its own."""
+    if device not in ("cpu", "cuda"):
+        raise PasserbyError(f"There is no device called {device!r}: choose cpu or cuda.")
     if device == "cuda" and not torch.cuda.is_available():
         raise PasserbyError(
             "PyTorch finds no CUDA GPU here: install its CUDA build on a machine that has one, "
             "or use --device cpu."
+        )
+    if device == "cuda" and processes > (count := torch.cuda.device_count()):
+        raise PasserbyError(
+            f"{processes} processes need as many GPUs, and there are {count}: lower --processes."
         )
 
 
@@ -39,7 +45,7 @@ def fit(
 
     For a resumed run to equal an unbroken one, each epoch's random draws must follow from its number.
     """
-    check_device(device)
+    check_device(device, processes)
     checkpoint = folder / "last.ckpt"
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)

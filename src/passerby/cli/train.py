@@ -1,0 +1,80 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from passerby.cli.console import progress_bars, say
+from passerby.cli.dataset_options import HeldOut, SplitOption
+from passerby.cli.dataset_output import end_with
+from passerby.cli.options import Device, Scheduler, Seed, WorkerCount
+from passerby.cli.training_options import ModelOutput
+from passerby.errors import require_extra
+
+
+def train(
+    roots: Annotated[list[Path], Argument(metavar="ROOT...", help="Labelled datasets.")],
+    output: ModelOutput,
+    recipe: Annotated[
+        Literal["default", "paper", "released"],
+        Option(help="Passerby's own, the paper's text, or what its released code did."),
+    ] = "default",
+    encoder: Annotated[
+        str | None,
+        Option(
+            help="built-in, yamnet, vggish, or a Hugging Face AST or Whisper. "
+            "Default: built-in, or vggish for the paper's recipes."
+        ),
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(help="The encoder's weights. Default: the downloaded ones.")
+    ] = None,
+    split: SplitOption = "random",
+    held_out: HeldOut = None,
+    radius: Annotated[
+        int | None, Option(help="The radius in metres to train for, or to make the default. Default: 6.")
+    ] = None,
+    seed: Seed = 0,
+    epochs: Annotated[int, Option(min=1, max=10_000, help="Passes over the training part.")] = 20,
+    fine_tune: Annotated[bool, Option("--fine-tune", help="Tune the encoder too, which is slower.")] = False,
+    tuning_steps: Annotated[
+        int, Option(min=1, help="Steps of --fine-tune, each on 2 minutes of audio.")
+    ] = 600,
+    cache: Annotated[
+        Path | None, Option(metavar="DIR", help="Where embeddings are kept. Default: your cache folder.")
+    ] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    device: Device = "cpu",
+    processes: Annotated[int, Option(min=1, max=64, help="Training processes (DDP), one to a GPU.")] = 1,
+) -> None:
+    """Train a detector on labelled recordings."""
+    require_extra("train")
+    from passerby.training import train as training
+
+    with progress_bars() as progress:
+        result = training.train(
+            roots,
+            output,
+            recipe=recipe,
+            encoder=encoder,
+            weights=weights,
+            split=split,
+            held_out=held_out,
+            radius_m=radius,
+            seed=seed,
+            epochs=epochs,
+            fine_tune=fine_tune,
+            tuning_steps=tuning_steps,
+            cache=cache,
+            workers=workers,
+            scheduler=scheduler,
+            device=device,
+            processes=processes,
+            progress=progress,
+            notify=say,
+        )
+    say(
+        f"Wrote {output}, from epoch {result.best_epoch}. On validation: AUC {result.validation_auc:.3f}, "
+        f"balanced accuracy {result.validation_balanced_accuracy:.3f}. `passerby evaluate` scores the test part."
+    )
+    end_with(result.problems)

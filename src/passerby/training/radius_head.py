@@ -1,0 +1,103 @@
+"""The default recipe's head: presence at every radius, the head count and vehicles."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from passerby.training.context_head import ContextHead, Reach
+
+
+@dataclass(frozen=True)
+class HeadShape:
+    """The head's size and what it takes into account."""
+
+    width: int = 48
+    reaches: tuple[Reach, ...] = ((1, 1, 1), (2, 1, 1), (3, 2, 2))
+    background_s: int = 60
+    """Each second is compared with the mean of this many before it. 0 for no comparison."""
+    activity_s: int = 180
+    """How far back the head looks to tell how busy the street is. 0 for not at all."""
+    input_dropout: float = 0.3
+    dropout: float = 0.1
+
+    @property
+    def past_s(self) -> int:
+        near_s = sum(spacing * back for spacing, back, _ in self.reaches)
+        return max(self.background_s, 1) + near_s + self.activity_s
+
+    @property
+    def future_s(self) -> int:
+        return sum(spacing * ahead for spacing, _, ahead in self.reaches)
+
+
+class RadiusHead(nn.Module):
+    """Logits for each radius from the narrowest, then the log head count, then vehicles if labelled."""
+
+    count_calibration: Tensor
+
+    def __init__(
+        self,
+        standardise: nn.Module,
+        embedding_size: int,
+        shape: HeadShape,
+        radius_count: int,
+        counted_radius: int,
+        has_vehicles: bool,
+    ) -> None:
+        super().__init__()
+        self.shape, self.radius_count, self.counted_radius = shape, radius_count, counted_radius
+        self.standardise, width = standardise, shape.width
+        self.input_dropout = nn.Dropout(shape.input_dropout)
+        self.sound = nn.Linear(embedding_size - 1, width)
+        inputs = 2 * width + 3 if shape.background_s else width + 1
+        self.near = ContextHead(inputs, width, width, shape.reaches, dropout=shape.dropout)
+        self.exit = nn.Linear(width * (2 if shape.activity_s else 1), radius_count + 1 + has_vehicles)
+        self.register_buffer("count_calibration", torch.tensor([1.0, 0.0]))
+
+    def forward(self, context: Tensor, usable: Tensor) -> Tensor:
+        mask, level = usable.unsqueeze(2), context[..., -1:]
+        sound = self.sound(self.input_dropout(self.standardise(context[..., :-1])))
+        # Level is read only against earlier levels, so that the recorder's gain can't matter.
+        inputs = [sound, level - _recent_mean(level, mask, 1)]
+        if past_s := self.shape.background_s:
+            inputs += [
+                sound - _recent_mean(sound, mask, past_s),
+                level - _recent_mean(level, mask, past_s),
+                level - _recent_least(level, mask, past_s),
+            ]
+        state = self.near(torch.cat(inputs, dim=2), usable).relu()
+        if self.shape.activity_s:
+            state = torch.cat([state, _recent_mean(state, mask, self.shape.activity_s)], dim=2)
+        return self._outputs(self.exit(state))
+
+    def _outputs(self, raw: Tensor) -> Tensor:
+        """Each radius lies a positive step from its neighbour, and a count is at least its presence."""
+        centre, end = self.counted_radius, self.radius_count
+        present, steps = raw[..., centre : centre + 1], functional.softplus(raw)
+        by_radius = [present]
+        for index in reversed(range(centre)):
+            by_radius.insert(0, by_radius[0] - steps[..., index : index + 1])
+        for index in range(centre + 1, end):
+            by_radius.append(by_radius[-1] + steps[..., index : index + 1])
+        calibrated = present.detach() * self.count_calibration[0] + self.count_calibration[1]
+        log_count = steps[..., end : end + 1] - functional.softplus(-calibrated)
+        return torch.cat([*by_radius, log_count, raw[..., end + 1 :]], dim=2)
+
+
+def _recent_mean(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
+    """The mean over the usable ones among each second and the `past_s` before it."""
+    padded = functional.pad(torch.cat([values * mask, mask], dim=2), (0, 0, past_s + 1, 0))
+    # Sums in double precision are the same wherever the stream was cut, to far below a float's rounding.
+    running = padded.double().cumsum(dim=1)
+    sums = (running[:, past_s + 1 :] - running[:, : -past_s - 1]).float()
+    return sums[..., :-1] / sums[..., -1:].clamp(min=1)
+
+
+def _recent_least(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
+    far_below = -1e3
+    negated = functional.pad(
+        (far_below * (1 - mask) - values * mask).transpose(1, 2), (past_s, 0), value=far_below
+    )
+    return -functional.max_pool1d(negated, past_s + 1, stride=1).transpose(1, 2)

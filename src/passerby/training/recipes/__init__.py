@@ -1,0 +1,1 @@
+"""Ways to train a head on frozen embeddings."""

@@ -1,0 +1,148 @@
+"""The default recipe: one calibrated model for all radii, with minutes of context."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor, nn
+from torch.nn import functional
+
+from passerby.datasets.splits import Part
+from passerby.detection.model_info import Calibration
+from passerby.evaluation.fitting import best_threshold, fit_calibration
+from passerby.training.corpus import UNLABELLED, Batch, Corpus, Windows
+from passerby.training.radius_head import HeadShape, RadiusHead
+from passerby.training.recipes.base import HeadRecipe, Standardise, Validation, weighted_mean
+
+_LONGEST_WINDOW_S = 300
+_VALIDATION_WINDOW_S = 1200
+_VALIDATION_BATCH_S = 12_000
+_WARM_UP_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class DefaultSettings:
+    """docs/training.md says what each part contributes."""
+
+    shape: HeadShape = field(default_factory=HeadShape)
+    batch_s: int = 1200
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.1
+    side_weight: float = 1.0
+    """Of the other radii, the head count and vehicles, beside the chosen radius."""
+    averaged_share: float = 1.0
+    least_steps: int = 15
+    """In an epoch, so that a small dataset is learned too."""
+
+
+class DefaultRecipe(HeadRecipe):
+    """Trains on windows that begin anywhere, and fits calibration and thresholds on validation data."""
+
+    gradient_clip = 1.0
+
+    def __init__(self, corpus: Corpus, settings: DefaultSettings, has_radii: bool) -> None:
+        self.corpus, self.settings, self._has_radii = corpus, settings, has_radii
+        self.averaged_share = settings.averaged_share
+        self._centre = corpus.radii_m.index(corpus.radius_m)
+        self._has_vehicles = len({0, 1} & set(np.unique(corpus.vehicle[corpus.parts["train"]]))) == 2
+        lengths_s = np.diff(corpus.edges)
+        usual_s = int(np.quantile(lengths_s, 0.5, weights=lengths_s, method="inverted_cdf"))
+        self._window_s = min(usual_s, _LONGEST_WINDOW_S)
+        self.batch_size = max(settings.batch_s // self._window_s, 1)
+        heard_s = len(self._holding(corpus.tiles(self._window_s), "train")) * self._window_s
+        self.steps_per_epoch = max(math.ceil(heard_s / settings.batch_s), settings.least_steps)
+        self._lead_s = settings.shape.past_s
+        self._validation = self._holding(corpus.tiles(min(usual_s, _VALIDATION_WINDOW_S)), "valid")
+        self._validation_size = max(_VALIDATION_BATCH_S // (self._validation.length_s + self._lead_s), 1)
+
+    def network(self) -> RadiusHead:
+        corpus = self.corpus
+        return RadiusHead(
+            Standardise(torch.from_numpy(corpus.sample()[:, :-1])),
+            corpus.embedding_size,
+            self.settings.shape,
+            len(corpus.radii_m),
+            self._centre,
+            self._has_vehicles,
+        )
+
+    def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
+        settings = self.settings
+        return torch.optim.AdamW(
+            network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    def learning_rate_factor(self, done_share: float) -> float:
+        return min(done_share / _WARM_UP_SHARE, 1) * (1 - done_share)
+
+    def draw(self, rng: np.random.Generator) -> Windows:
+        centres = rng.choice(
+            np.flatnonzero(self.corpus.parts["train"]), self.steps_per_epoch * self.batch_size
+        )
+        around = self.corpus.windows_at(centres, self._window_s)
+        latest_s = np.diff(self.corpus.edges)[around.recording] - self._window_s
+        return replace(around, first_s=np.minimum(around.first_s - self._window_s // 2, latest_s).clip(0))
+
+    def validation_steps(self) -> int:
+        return math.ceil(len(self._validation) / self._validation_size)
+
+    def validation_batch(self, step: int) -> Batch:
+        """Tiles with all the context that `detect` would give them, scored on the tile alone."""
+        tiles = self._validation[step * self._validation_size : (step + 1) * self._validation_size]
+        lead_s = np.minimum(tiles.first_s, self._lead_s)
+        length_s = int(lead_s.max()) + tiles.length_s + self.settings.shape.future_s
+        batch = self.corpus.batch(Windows(tiles.recording, tiles.first_s - lead_s, length_s), "valid")
+        since_s = np.arange(length_s) - lead_s[:, None]
+        return replace(
+            batch, scored=batch.scored & torch.from_numpy((since_s >= 0) & (since_s < tiles.length_s))
+        )
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        count, scored = len(self.corpus.radii_m), batch.scored.float()
+        presence = _cross_entropy(logits[..., :count], batch.people > 0)
+        log_count, people = logits[..., count], batch.people[..., self._centre]
+        # Poisson deviance where someone is there, of the count that is expected in that case.
+        log_party = log_count + functional.softplus(-logits[..., self._centre].detach())
+        party = (log_party.clamp(max=6).exp() - people * log_party - people + torch.xlogy(people, people)) * (
+            people > 0
+        )
+        side = weighted_mean(presence.mean(dim=2) + 0.1 * party, scored)
+        if self._has_vehicles:
+            vehicle = _cross_entropy(logits[..., count + 1], batch.vehicle > 0)
+            side = side + 0.3 * weighted_mean(vehicle, scored * (batch.vehicle != UNLABELLED))
+        return weighted_mean(presence[..., self._centre], scored) + self.settings.side_weight * side
+
+    def describe(self, head: nn.Module, validation: Validation) -> dict[str, Any]:
+        assert isinstance(head, RadiusHead)
+        corpus = self.corpus
+        presences = [f"pedestrian_{r}m" for r in corpus.radii_m] if self._has_radii else ["pedestrian"]
+        logits, people, vehicle = validation
+        truths = {name: (logits[:, index], people[:, index] > 0) for index, name in enumerate(presences)}
+        if self._has_vehicles and (labelled := vehicle != UNLABELLED).any():
+            truths["vehicle"] = logits[labelled, -1], vehicle[labelled] > 0
+        calibration, thresholds = {}, {}
+        for name, (scores, truth) in truths.items():
+            scale, bias = fit_calibration(truth, scores)
+            calibration[name] = Calibration(scale=scale, bias=bias)
+            thresholds[name] = best_threshold(truth, expit(scale * scores + bias))
+        counted = calibration[presences[self._centre]]
+        head.count_calibration.copy_(torch.tensor([counted.scale, counted.bias]))
+        return {
+            "outputs": (*presences, "count", *["vehicle"] * self._has_vehicles),
+            "past_s": head.shape.past_s,
+            "future_s": head.shape.future_s,
+            "radii_m": corpus.radii_m if self._has_radii else (),
+            "default_radius_m": corpus.radius_m if self._has_radii else None,
+            "calibration": calibration,
+            "thresholds": thresholds,
+        }
+
+    def _holding(self, windows: Windows, part: Part) -> Windows:
+        return windows[np.flatnonzero(self.corpus.cut(self.corpus.parts[part], windows).any(axis=1))]
+
+
+def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, truth.float(), reduction="none")

@@ -1,0 +1,207 @@
+"""`train`, on datasets in which people are a tone."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import soundfile
+import torch
+from labelled import people_pattern, write_audio, write_location, write_rows
+
+from passerby.datasets.opening import open_dataset
+from passerby.datasets.splits import make_split
+from passerby.detection.detector import Detector
+from passerby.detection.model import Model
+from passerby.detection.scores import Scores
+from passerby.detection.spans import score_samples
+from passerby.evaluation.metrics import auc
+from passerby.training.cache import CachedStream, encoder_digest, row_type
+from passerby.training.corpus import Batch, Corpus
+from passerby.training.recipes.paper import RELEASED, PaperRecipe, PaperSettings
+from passerby.training.train import train
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("street")
+    for seed, location in enumerate(["FifthSt_A", "FifthSt_B"]):
+        vehicle = people_pattern(200, seed + 5) > 0
+        write_location(root, people_pattern(200, seed), location=location, seed=seed, vehicle=vehicle)
+    return root
+
+
+@pytest.fixture(scope="module")
+def model(root):
+    return Model.load(train([root], root.with_name("default.onnx"), epochs=3).model)
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    people = people_pattern(120, 9)
+    path = write_audio(tmp_path_factory.mktemp("unseen") / "a.wav", people, 9, rate=4000)
+    return soundfile.read(path, dtype="float32")[0], people > 0, path
+
+
+def probabilities(model, unseen, gain=1, **options):
+    return score_samples(unseen[0] * gain, Model.load(model), 4000, **options).p_pedestrian
+
+
+def test_the_default_recipe_learns_every_radius_a_count_and_vehicles(model, unseen):
+    by_radius = np.array([probabilities(model, unseen, radius_m=r) for r in (1, 3, 6, 9)])
+    scores = score_samples(unseen[0], model, 4000)
+    assert auc(unseen[1], by_radius[2]) > 0.95
+    assert (np.diff(by_radius, axis=0) >= 0).all()
+    assert by_radius[0].max() < 0.2  # nobody ever came that near
+    assert (scores.count >= scores.p_pedestrian - 1e-4).all()
+    assert np.isfinite(scores.p_vehicle).all()
+    assert model.info.past_s > 10 >= model.info.future_s
+    assert set(model.info.thresholds) >= set(model.info.calibration) >= {"pedestrian_6m", "vehicle"}
+
+
+def test_gain_changes_nothing(model, unseen):
+    np.testing.assert_allclose(probabilities(model, unseen, 0.05), probabilities(model, unseen), atol=0.01)
+
+
+def test_streaming_gives_the_same_as_a_whole_file(model, unseen):
+    samples = np.tile(unseen[0], 3)
+    samples[40_000:60_000] = 0
+    detector = Detector(model, sample_rate_hz=4000)
+    streamed = Scores.join([*map(detector.feed, np.array_split(samples, 50)), detector.finish()])
+    assert len(streamed) > model.info.past_s
+    np.testing.assert_allclose(
+        streamed.p_pedestrian, score_samples(samples, model, 4000).p_pedestrian, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("recipe", ["paper", "released"])
+def test_the_papers_recipes_train_one_radius_in_windows(cli, root, unseen, tmp_path, recipe):
+    options = ["--recipe", recipe, "--encoder", "built-in", "--radius", 9, "--epochs", 12, "--seed", 1]
+    outcome = cli("train", root, "-o", tmp_path / "m.onnx", *options)
+    info = Model.load(tmp_path / "m.onnx").info
+    losses = [float(line.split()[-1]) for line in outcome.err.splitlines() if line.startswith("Epoch")]
+    assert outcome.status == 0
+    assert (info.window_s, info.radii_m, info.threshold(), info.calibration) == (10, (9,), 0.5, {})
+    assert losses[info.card["best_epoch"] - 1] == min(losses)
+    assert auc(unseen[1], probabilities(tmp_path / "m.onnx", unseen)) > 0.7
+
+
+def test_a_killed_run_ends_as_an_unbroken_one_does(root, model, tmp_path):
+    def kill(stage, done, total):
+        if stage == "Training" and done > 1.5:
+            raise Killed
+
+    with pytest.raises(Killed):
+        train([root], tmp_path / "m.onnx", epochs=3, progress=kill)
+    lines = []
+    train([root], tmp_path / "m.onnx", epochs=3, notify=lines.append)
+    assert [line[:7] for line in lines] == ["Going o", "Epoch 2", "Epoch 3"]
+    assert Model.load(tmp_path / "m.onnx").sha256 == model.sha256
+
+
+def test_another_seed_gives_another_model_from_the_same_cache(root, model, tmp_path):
+    stages = set()
+    train(
+        [root],
+        tmp_path / "m.onnx",
+        epochs=1,
+        seed=1,
+        radius_m=9,
+        progress=lambda stage, *_: stages.add(stage),
+    )
+    assert "Encoding" not in stages
+    assert Model.load(tmp_path / "m.onnx").info.trained_on != model.info.trained_on
+
+
+def test_the_held_out_location_is_never_heard(root, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "copy")
+    write_location(copy, people_pattern(200, 7), location="FifthSt_B", seed=7)
+    first, second = (train([each], tmp_path / "m.onnx", split="location", epochs=1) for each in (root, copy))
+    assert first.validation_losses == second.validation_losses
+
+
+def test_two_processes_train_one_model(cli, root, unseen, tmp_path):
+    assert cli("train", root, "-o", tmp_path / "m.onnx", "--epochs", 3, "--processes", 2).status == 0
+    assert auc(unseen[1], probabilities(tmp_path / "m.onnx", unseen)) > 0.95
+
+
+def test_fine_tuning_changes_the_encoder(root, model, unseen, tmp_path):
+    tuned = Model.load(train([root], tmp_path / "m.onnx", epochs=2, fine_tune=True, tuning_steps=4).model)
+    assert encoder_digest(tuned) != encoder_digest(model) == encoder_digest(Model.load())
+    assert auc(unseen[1], probabilities(tuned, unseen)) > 0.9
+
+
+def test_an_interval_table_gives_a_model_without_radii(cli, unseen, tmp_path):
+    shutil.copy(unseen[2], tmp_path)
+    rows = [["a.wav", second, second + 1, int(present)] for second, present in enumerate(unseen[1])]
+    write_rows(tmp_path / "labels.csv", [["file", "start", "end", "people"], *rows])
+    assert cli("train", tmp_path, "-o", tmp_path / "m.onnx", "--epochs", 1).status == 0
+    assert Model.load(tmp_path / "m.onnx").info.outputs == ("pedestrian", "count")
+    assert (
+        cli("detect", tmp_path / "a.wav", "-o", tmp_path / "out", "--model", tmp_path / "m.onnx").status == 0
+    )
+    assert pl.read_csv(tmp_path / "out" / "seconds.csv")["p_vehicle"].null_count() == 120
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        (["--recipe", "paper", "--weights", "nowhere"], "passerby download vggish"),
+        (["--encoder", "yamnet", "--weights", "nowhere"], "passerby download yamnet"),
+        (["--encoder", "yamnett"], "choose built-in, yamnet, vggish"),
+        (["--radius", 5], "one of 1, 3, 6, 9"),
+        (["--radius", 1], "nothing to tell apart"),
+        (["-o", "."], "is a folder"),
+        pytest.param(
+            ["--device", "cuda"],
+            "no CUDA GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
+        ),
+    ],
+)
+def test_a_wrong_call_gets_its_remedy(cli, root, tmp_path, options, remedy):
+    outcome = cli("train", root, "-o", tmp_path / "m.onnx", *options)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert remedy in outcome.err
+    assert not (tmp_path / "m.onnx").exists()
+
+
+@pytest.fixture
+def rare_people(tmp_path):
+    """A corpus in which one segment in ten has someone in it."""
+    dataset = open_dataset(write_location(tmp_path, (np.arange(2000) % 100 == 3).astype(int)))
+    rows = np.zeros(2000, row_type(128))
+    rows["usable"] = True
+    rows.tofile(tmp_path / "a.rows")
+    cached = [CachedStream(tmp_path / "a.rows", 2000, 128)]
+    return Corpus.from_recordings(dataset.recordings, cached, make_split(dataset, "random"), (6,), 6)
+
+
+@pytest.mark.parametrize(("settings", "share"), [(PaperSettings(), 0.5), (RELEASED, 0.1)])
+def test_only_the_papers_text_balances_segments(rare_people, settings, share):
+    recipe, rng = PaperRecipe(rare_people, settings, True, True), np.random.default_rng(0)
+    batches = [recipe.training_batch(recipe.draw(rng)) for _ in range(10)]
+    assert all(batch.scored.all() for batch in batches)
+    drawn = torch.cat([batch.people.amax(dim=(1, 2)) for batch in batches])
+    assert drawn.mean().item() == pytest.approx(share, abs=0.04)
+
+
+def test_the_papers_loss_weighs_seconds_and_the_released_loss_segments(rare_people):
+    people = torch.tensor([[1.0, 0], [0, 0]])[..., None]
+    logits = torch.tensor([[0.5, 1], [-1, 2]])[..., None]
+    ones = torch.ones(2, 2)
+    batch = Batch(ones, ones, ones, people, ones)
+    a, b, c, d = np.logaddexp(0, [-0.5, 1, -1, 2])
+    paper, released = (PaperRecipe(rare_people, each, True, True) for each in (PaperSettings(), RELEASED))
+    assert paper.loss(logits, batch).item() == pytest.approx(0.75 * a + 0.25 * (b + c + d) / 3)
+    first, second = (a + b) / 2, (c + d) / 2
+    assert released.loss(logits, batch).item() == pytest.approx(
+        0.75 * first + 0.25 * (first + 2 * second) / 3
+    )
+    empty = replace(batch, people=people * 0)
+    assert paper.loss(logits, empty).item() == pytest.approx(np.logaddexp(0, logits.numpy()).mean())
