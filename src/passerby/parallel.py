@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -44,6 +45,15 @@ class Workers:
 def available_cores() -> int:
     """The cores that this process may use, which under Slurm are fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_visible(*paths: Path) -> None:
+    """Stop a worker that lacks the storage. A file that has gone from among others is no such case."""
+    for path in paths:
+        if not path.exists() and not any(path.parent.glob("*")):
+            raise PasserbyError(
+                f"A worker can't see {path}: put it on storage that every worker mounts at the same path."
+            )
 
 
 @contextmanager
