@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 _MODULES_OF_EXTRA = {
-    "train": ("torch", "lightning", "onnx", "pooch", "tflite"),
+    "train": ("torch", "lightning", "onnx", "requests", "tflite"),
     "video": ("torch", "transformers", "PIL"),
     "cluster": ("distributed",),
 }
