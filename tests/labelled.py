@@ -1,6 +1,7 @@
 """Small datasets in ASPED's layout, in which people are a tone that a model can be built to hear."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import soundfile
@@ -45,8 +46,30 @@ def write_location(root, people, period="Session_07262023", location="FifthSt_A"
     folder = root / period / location
     header, *rows = label_rows(people, **labels)
     edges = [0, *cuts, len(people)]
-    for number, (first, end) in enumerate(zip(edges, edges[1:], strict=False), 1):
+    for number, (first, end) in enumerate(pairwise(edges), 1):
         audio = folder / "Audio" / "recorder1_DR-05X-01" / f"{number:04}.flac"
         write_audio(audio, people[first:end], seed * 100 + number)
         write_rows(folder / "Labels" / f"{number:04}.csv", [header, *rows[first:end]])
     return folder
+
+
+def write_tone_model(path, **info):
+    """A model that hears the tone, and looks one second back."""
+    import torch
+
+    from passerby.audio.frontend import FrontEnd
+    from passerby.detection.model_info import ModelInfo
+    from passerby.training.export import write_model
+
+    class Encoder(torch.nn.Module):
+        def forward(self, mel):
+            power = mel.mean(dim=1) + 1e-9
+            return (power[:, 18:22].mean(1, keepdim=True) / power[:, :10].mean(1, keepdim=True)).log()
+
+    class Head(torch.nn.Module):
+        def forward(self, context, usable):
+            return context - 4 + 0.1 * torch.nn.functional.pad(context, (0, 0, 1, 0))[:, :-1]
+
+    about = ModelInfo(front_end=FrontEnd(), embedding_size=1, outputs=("pedestrian",), past_s=1, **info)
+    write_model(path, Encoder(), Head(), about)
+    return path

@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -328,7 +329,7 @@ def test_any_choice_of_rows_stays_at_its_frames(tmp_path_factory, frames, cuts, 
     edges = [0, *sorted(cuts), 180]
     paths = [
         write_rows(folder / f"{n:04}.csv", [header, *(rows[f] for f in frames if first <= f < end)])
-        for n, (first, end) in enumerate(zip(edges, edges[1:], strict=False), 1)
+        for n, (first, end) in enumerate(pairwise(edges), 1)
     ]
     labels = Timeline.from_files(paths, start.date()).labels(1, 0, 180)
     assert list(labels.count(6)[labels.known]) == list(np.flatnonzero(labels.known)) == sorted(set(frames))

@@ -18,3 +18,9 @@ LabelRadius = Annotated[
     int | None, Option("--radius", min=1, help="The labels' radius in metres. Default: 6.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+Worst = Annotated[
+    int, Option("--worst", min=0, max=10_000, metavar="N", help="List the N worst false alarms and misses.")
+]
+ModelArgument = Annotated[str, Argument(help="A model file, or 'built-in'.")]
+
+WORST_ON_A_PAGE = 20

@@ -13,8 +13,8 @@ _WRONG_CALL = 2
 # Command `a-b` is the function `a_b` in the module `passerby.cli.a_b`.
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
     "Analyse recordings": ["report", "calibrate", "export"],
-    "Datasets and scores": ["simulate", "dataset"],
-    "Models": ["train", "import-checkpoint"],
+    "Datasets and scores": ["simulate", "dataset", "download", "evaluate", "probe", "occlude"],
+    "Models": ["train", "import-checkpoint", "reproduce"],
     "Labels from video": ["annotate"],
 }
 

@@ -1,49 +1,28 @@
-"""ASPED's folders: `PERIOD/LOCATION/{Audio/recorderN_*/0001.flac, Labels/0001.csv}`."""
+"""One location of ASPED: pairing each recorder's audio files with its labels."""
 
-import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from passerby.audio.file import AudioFile
-from passerby.audio.finding import AUDIO_SUFFIXES, natural_key
+from passerby.audio.finding import natural_key
 from passerby.audio.stream import Stream
+from passerby.datasets.folders import RECORDER_NUMBER, audio_paths, label_paths, recorder_folders
 from passerby.datasets.label_files import date_in_name
 from passerby.datasets.recording import Problem, Recording
 from passerby.datasets.timeline import Timeline, skips_a_number
 from passerby.errors import PasserbyError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".ods", ".xls")
-
-_RECORDER = re.compile(r"recorder[ _-]?(\d+)", re.IGNORECASE)
-_DEEPEST_LOCATION = 4
 _NOTABLE_MISMATCH_S = 60
-
-
-def entries(folder: Path | None) -> list[Path]:
-    """What a folder holds, in natural order, without hidden files and office programs' lock files."""
-    visible = (path for path in (folder.iterdir() if folder else ()) if not path.name.startswith((".", "~$")))
-    return sorted(visible, key=lambda path: natural_key(path.name))
-
-
-def find_locations(folder: Path, depth: int = 0) -> Iterator[Path]:
-    """The folders at or below `folder` that have a `Labels` folder, or a numbered recorder in `Audio`."""
-    if _subfolder(folder, "labels") or any(_RECORDER.match(path.name) for path in _recorder_folders(folder)):
-        yield folder
-    elif depth < _DEEPEST_LOCATION:
-        for path in entries(folder):
-            if path.is_dir() and path.name != "__MACOSX":
-                yield from find_locations(path, depth + 1)
 
 
 def read_location(folder: Path, need_audio: bool) -> tuple[list[Recording], list[Problem]]:
     """The recordings at one location in one period. A fault here costs no other location."""
     try:
-        timeline = Timeline.from_files(_label_paths(folder), date_in_name(folder.parent.name))
+        timeline = Timeline.from_files(label_paths(folder), date_in_name(folder.parent.name))
     except PasserbyError as error:
         return [], [Problem(str(error), loses_data=True)]
     location = _Location(folder, timeline, list(timeline.problems))
-    audio = {path: files for path in _recorder_folders(folder) if (files := _audio_paths(path))}
+    audio = {path: files for path in recorder_folders(folder) if (files := audio_paths(path))}
     if audio:
         location.pair(audio)
     else:
@@ -51,35 +30,6 @@ def read_location(folder: Path, need_audio: bool) -> tuple[list[Recording], list
         for number in () if need_audio else timeline.radii_by_recorder:
             location.add(f"recorder{number}", number, Stream(()), 0, timeline.second_count)
     return location.recordings, location.problems
-
-
-def _subfolder(folder: Path, name: str) -> Path | None:
-    return next((path for path in entries(folder) if path.name.lower() == name and path.is_dir()), None)
-
-
-def _one_of_each_stem(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    """Where a file is there in two formats, the one whose suffix comes first in `suffixes`."""
-    paths = [path for path in entries(folder) if path.suffix.lower() in suffixes]
-    paths.sort(key=lambda path: suffixes.index(path.suffix.lower()), reverse=True)
-    return sorted({path.stem: path for path in paths}.values(), key=lambda path: natural_key(path.stem))
-
-
-def _label_paths(location: Path) -> list[Path]:
-    tables = _one_of_each_stem(_subfolder(location, "labels") or location, TABLE_SUFFIXES)
-    if paths := [path for path in tables if "processed" not in path.name.lower()]:
-        return paths
-    raise PasserbyError(
-        f"{location} has no label files: put them in its Labels folder, as 0001.csv and so on."
-    )
-
-
-def _recorder_folders(location: Path) -> list[Path]:
-    audio = _subfolder(location, "audio")
-    return [*(path for path in entries(audio) if path.is_dir()), audio] if audio else []
-
-
-def _audio_paths(folder: Path) -> list[Path]:
-    return _one_of_each_stem(folder, [".flac", ".wav", *sorted(AUDIO_SUFFIXES), ".npy"])
 
 
 def _layout(file: AudioFile) -> tuple[int, int]:
@@ -97,7 +47,7 @@ class _Location:
         """Match each recorder to its columns by the number in its folder's name."""
         labelled = list(self.timeline.radii_by_recorder)
         for position, folder in enumerate(sorted(audio, key=lambda path: path.name), 1):
-            match = _RECORDER.search(folder.name)
+            match = RECORDER_NUMBER.search(folder.name)
             if not match and not len(audio) == len(labelled) == 1:
                 self._lose(f"{folder} has no recorder number, so it is left out: name it like recorder1.")
                 continue

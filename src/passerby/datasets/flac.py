@@ -11,16 +11,19 @@ import soundfile
 from passerby.arrays import Floats
 from passerby.storage import replacing
 
+FILE_S = 4 * 3600
+"""The length of ASPED's audio and label files."""
+
 
 @contextmanager
 def flac_writer(
-    path: Path, sample_rate_hz: int, start: datetime | None, comment: str, channels: int = 1, bits: int = 16
+    path: Path, sample_rate_hz: int, start: datetime | None, comment: str, bits: int = 16
 ) -> Iterator[Callable[[Floats], None]]:
-    """Give a function that appends samples to a FLAC file, which appears at `path` only when it is whole."""
+    """Give a function that appends mono samples to a FLAC file, which appears at `path` once it is whole."""
     with replacing(path) as scratch:
         try:
             with soundfile.SoundFile(
-                scratch, "w", sample_rate_hz, channels, f"PCM_{bits}", compression_level=0.0
+                scratch, "w", sample_rate_hz, 1, f"PCM_{bits}", compression_level=0.0
             ) as file:
                 file.comment = comment
                 if start is not None:

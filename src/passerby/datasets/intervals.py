@@ -42,9 +42,8 @@ def read_interval_table(path: Path) -> Table:
 def read_intervals(table: Table) -> Dataset:
     """One recording for each file that the table names."""
     root = table.path.absolute().parent
-    audio_paths = [
-        path for path in find_audio([root, table.path]) if path != table.path
-    ]  # There may be none.
+    # Naming the table too keeps a folder without audio from being refused before its rows are.
+    audio_paths = [path for path in find_audio([root, table.path]) if path != table.path]
     locator = FileLocator(root, audio_paths)
     rows_by_path: dict[Path, list[int]] = defaultdict(list)
     problems: dict[str, Problem] = {}
@@ -67,8 +66,8 @@ def read_intervals(table: Table) -> Dataset:
         recordings.append(rows.recording(file, rows_by_path[path], root))
     if unnamed := [path for path in audio_paths if path not in rows_by_path]:
         problems[""] = Problem(
-            f"{len(unnamed)} audio files, such as {unnamed[0].name}, aren't in {table.path.name} and are left "
-            "out: give a file with nobody in it a row with 0 people."
+            f"{len(unnamed)} audio files, such as {unnamed[0].name}, aren't in {table.path.name} and are "
+            "left out: give a file with nobody in it a row with 0 people."
         )
     return Dataset(root, tuple(recordings), tuple(problems.values()), has_radii=False)
 

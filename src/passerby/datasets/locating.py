@@ -21,8 +21,11 @@ class FileLocator:
                 for first in range(len(parts)):
                     self._by_ending[parts[first:]].add(path)
 
-    def find(self, name: str) -> Path:
-        """The file called `name`. A path from another machine is matched by its longest known ending."""
+    def find(self, name: str, folders: Sequence[str] = ()) -> Path:
+        """The file called `name`. `folders` that it lies in tell it from others of that name.
+
+        A path from another machine is matched by its longest known ending.
+        """
         exact = Path(os.path.normpath(self._root / name.replace("\\", "/")))
         if exact in self._paths or (self._root not in exact.parents and os.path.isfile(exact)):  # noqa: PTH113
             return exact
@@ -31,6 +34,9 @@ class FileLocator:
         is_absolute = name[:1] in "/\\" or name[1:2] == ":"
         for first in range(len(parts) if is_absolute else 1):
             found = self._by_ending.get(parts[first:], set())
+            if len(found) > 1:
+                wanted = {part for folder in folders for part in _parts(folder)}
+                found = {path for path in found if wanted <= set(_parts(path.as_posix()))} or found
             if len(found) > 1:
                 raise PasserbyError(f"{len(found)} files are called {name}: add the folder to the name.")
             if found:

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from passerby.datasets.asped import TABLE_SUFFIXES, entries, find_locations, read_location
+from passerby.datasets.asped import read_location
+from passerby.datasets.folders import TABLE_SUFFIXES, entries, find_locations
 from passerby.datasets.intervals import read_interval_table, read_intervals
 from passerby.datasets.recording import Dataset, Problem, Recording
 from passerby.errors import PasserbyError
@@ -50,8 +51,8 @@ def _interval_table_in(folder: Path) -> Table:
     if len(refusals) == 1:
         raise refusals[0]
     raise PasserbyError(
-        f"{folder} is not a labelled dataset: it needs PERIOD/LOCATION folders with Audio and Labels in them, "
-        "or a table with the columns file, start, end and people."
+        f"{folder} is not a labelled dataset: it needs PERIOD/LOCATION folders with Audio and Labels in "
+        "them, or a table with the columns file, start, end and people."
     )
 
 

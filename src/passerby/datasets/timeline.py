@@ -11,6 +11,7 @@ import polars as pl
 
 from passerby.arrays import Bools, Floats
 from passerby.datasets import label_files
+from passerby.datasets.folders import label_paths
 from passerby.datasets.label_files import BUS_COLUMN, MAX_SPAN_S
 from passerby.datasets.recording import EPOCH, Labels, Problem
 from passerby.errors import PasserbyError
@@ -108,8 +109,10 @@ class Timeline:
 
 
 def read_label_file(path: Path) -> pl.DataFrame:
-    """One label file in order: `timestamp`, `frame` and the label columns, null where unknown."""
-    timeline = Timeline.from_files([path], label_files.date_in_name(str(path.absolute().parent)))
+    """A label file, or a folder of them, as `timestamp`, `frame` and the labels, null where unknown."""
+    timeline = Timeline.from_files(
+        label_paths(path) if path.is_dir() else [path], label_files.date_in_name(str(path.absolute().parent))
+    )
     for problem in timeline.problems:
         if problem.loses_data:
             raise PasserbyError(problem.message)
@@ -188,8 +191,8 @@ class _Placer:
             outcome = f"{clashes.height} disagree, and are left out" if clashes.height else "all agree"
             self._problems.append(
                 Problem(
-                    f"{paths[shown['file'][0]]}, row {shown['row'][0]}: frame {shown['frame'][0]} is repeated "
-                    f"(of {repeats.sum()} repeated rows, {outcome}).",
+                    f"{paths[shown['file'][0]]}, row {shown['row'][0]}: frame {shown['frame'][0]} is "
+                    f"repeated (of {repeats.sum()} repeated rows, {outcome}).",
                     loses_data=clashes.height > 0,
                 )
             )
@@ -216,8 +219,8 @@ class _Placer:
                 lead_s = rows["clock_s"] - rows["frame"]
                 if (off := lead_s.cum_max() - lead_s.cum_min() >= 60).any():
                     raise PasserbyError(
-                        f"{path}, row {rows['row'][int(off.arg_true()[0])]}: rows are missing or out of order "
-                        "before here, and the times have no seconds: add a 'frame' column."
+                        f"{path}, row {rows['row'][int(off.arg_true()[0])]}: rows are missing or out of "
+                        "order before here, and the times have no seconds: add a 'frame' column."
                     )
             else:
                 rows = rows.with_columns(frame=clock_s - clock_s.min()).sort("frame", maintain_order=True)

@@ -14,6 +14,8 @@ from passerby.arrays import Bools, Doubles
 
 CALIBRATION_BINS = 15
 
+_LEAST_PROBABILITY = 1e-7
+
 
 def ratio(part: float, whole: float) -> float:
     """`part / whole`, or NaN where `whole` is 0."""
@@ -68,6 +70,14 @@ def correlation(first: ArrayLike, second: ArrayLike) -> float:
     if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return math.nan
     return float(np.corrcoef(x, y)[0, 1])
+
+
+def logit_rms_correlation(probability: ArrayLike, level_dbfs: ArrayLike) -> float:
+    """The paper's check that a model is more than an energy meter: r of logit with RMS amplitude."""
+    p, level = np.asarray(probability, np.float64), np.asarray(level_dbfs, np.float64)
+    measured = ~np.isnan(p) & ~np.isnan(level)
+    p = p[measured].clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    return correlation(np.log(p / (1 - p)), 10 ** (level[measured] / 20))
 
 
 def counts_by_score(reference: Bools, score: ArrayLike) -> tuple[Doubles, Doubles, Doubles]:

@@ -1,0 +1,44 @@
+"""`passerby probe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from passerby.cli.console import progress_bars, say
+from passerby.cli.dataset_options import WORST_ON_A_PAGE, AsJson, ModelArgument, Worst
+from passerby.cli.dataset_output import end_with, print_blocks
+from passerby.cli.options import Device, Radius, WorkerCount
+
+
+def probe(
+    model: ModelArgument,
+    clips: Annotated[Path, Argument(help="FSD50K, a manifest or its folder, or one folder per category.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Also write a page and tables here.")
+    ] = None,
+    split: Annotated[
+        str, Option(metavar="NAMES", help="Only these splits, such as valid,test. Default: all but train.")
+    ] = "",
+    radius: Radius = None,
+    worst: Worst = 0,
+    as_json: AsJson = False,
+    workers: WorkerCount = None,
+    device: Device = "cpu",
+) -> None:
+    """Show what a model responds to, by category of sound."""
+    from passerby.evaluation import probe_output
+    from passerby.evaluation.probe import probe as run
+
+    splits = split.casefold().replace(",", " ").split()
+    with progress_bars() as progress:
+        result = run(
+            model, clips, splits=splits, radius_m=radius, workers=workers, device=device, progress=progress
+        )
+    if as_json:
+        print(probe_output.as_json(result, worst))
+    else:
+        print_blocks(probe_output.probe_blocks(result, worst))
+    if output:
+        say(f"Wrote {probe_output.write_probe(result, output, worst or WORST_ON_A_PAGE)}")
+    end_with(result.problems)

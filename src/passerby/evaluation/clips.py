@@ -1,0 +1,67 @@
+"""Sets of short clips, and how one clip is scored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from passerby.arrays import Floats
+from passerby.audio.finding import find_audio
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.datasets.bank import MANIFEST_NAME, Clip, SoundBank
+from passerby.datasets.fsd50k import is_fsd50k, read_fsd50k
+from passerby.detection.model import Model
+from passerby.detection.scores import Scores
+from passerby.detection.spans import score_samples
+from passerby.errors import PasserbyError
+
+_PADDING_BELOW_CLIP_DB = 40
+_TRAINING_SPLIT = "train"
+
+
+def open_clips(path: Path, splits: Sequence[str] = ()) -> tuple[SoundBank, list[str]]:
+    """FSD50K, a manifest or its folder, or one folder for each category; with notes on what was left out.
+
+    Without `splits`, a manifest's `train` clips are left out if it has others.
+    """
+    if not path.exists():
+        raise PasserbyError(f"There is nothing at {path}: check the path.")
+    if path.is_file() or (path / MANIFEST_NAME).is_file():
+        bank = SoundBank.from_manifest(path if path.is_file() else path / MANIFEST_NAME)
+    else:
+        bank = read_fsd50k(path) if is_fsd50k(path) else _by_folder(path)
+    present, notes = sorted({clip.split for clip in bank}), []
+    if splits and (absent := [split for split in splits if split not in present]):
+        choice = f"choose from {', '.join(present)}" if any(present) else "leave out --split"
+        raise PasserbyError(f"{path} has no split called {absent[0]}: {choice}.")
+    if not splits and _TRAINING_SPLIT in present and len(present) > 1:
+        splits = [split for split in present if split != _TRAINING_SPLIT]
+        notes.append("The train clips were left out, since a model may have heard them: --split chooses.")
+    if not bank:
+        raise PasserbyError(f"{path} lists no clips: add a row for each.")
+    chosen = bank.select(split=splits or None)
+    return SoundBank(tuple(replace(c, label=c.label or c.role or c.path.parent.name) for c in chosen)), notes
+
+
+def pad_short(samples: Floats) -> Floats:
+    """Centre a clip that is under a second in noise 40 dB below it, since digital silence is unnatural."""
+    if len(samples) >= SAMPLE_RATE_HZ:
+        return samples
+    level = (samples.std() if len(samples) else 0) * 10 ** (-_PADDING_BELOW_CLIP_DB / 20)
+    padded = np.random.default_rng(0).normal(0, level, SAMPLE_RATE_HZ).astype(np.float32)
+    first = (SAMPLE_RATE_HZ - len(samples)) // 2
+    padded[first : first + len(samples)] = samples
+    return padded
+
+
+def score_clip(model: Model, samples: Floats, radius_m: int | None = None) -> Scores:
+    """Score 16 kHz samples as `detect` scores a file that stands alone."""
+    return score_samples(pad_short(samples), model, radius_m=radius_m, workers=1)
+
+
+def _by_folder(root: Path) -> SoundBank:
+    paths = find_audio([root])
+    root = next(parent for parent in paths[0].parents if parent.samefile(root))
+    categories = [(*path.relative_to(root).parts[:-1], root.name)[0] for path in paths]
+    return SoundBank(tuple(Clip(p, "", "", str(p), name) for p, name in zip(paths, categories, strict=True)))

@@ -1,0 +1,108 @@
+"""Running a model on the chosen seconds of a dataset, here or on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from passerby.arrays import Bools, Floats
+from passerby.audio.stream import Stream
+from passerby.datasets.recording import Dataset, Problem
+from passerby.detection.model import Model
+from passerby.detection.scores import Scores
+from passerby.detection.spans import SPAN_S, Scoring, Span, score_span, spans_of
+from passerby.parallel import Workers, check_visible
+from passerby.progress import Progress, silent
+
+_COST_OF_A_JOB_S = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One value for each second of a recording, NaN where there is none."""
+
+    probability: Floats
+    flagged: Bools
+    level_dbfs: Floats
+
+    @classmethod
+    def blank(cls, second_count: int) -> "Predictions":
+        nothing = np.full(second_count, np.nan, np.float32)
+        return cls(nothing, np.zeros(second_count, bool), nothing.copy())
+
+    @classmethod
+    def from_scores(cls, scores: Scores) -> "Predictions":
+        return cls(scores.p_pedestrian.copy(), scores.pedestrian == 1, scores.level_dbfs.copy())
+
+
+def predict(
+    model: Model,
+    dataset: Dataset,
+    masks: Sequence[Bools],
+    radius_m: int | None,
+    workers: Workers,
+    channel: int | None = None,
+    progress: Progress = silent,
+) -> tuple[list[Predictions], list[Problem]]:
+    """Score the seconds in `masks` as `detect` would, decoding only them and their context."""
+    scoring = Scoring.from_model(model, radius_m, channel)
+    shared_context_s = model.info.past_s + model.info.future_s + _COST_OF_A_JOB_S
+    jobs = [
+        (index, span)
+        for index, (recording, mask) in enumerate(zip(dataset.recordings, masks, strict=True))
+        for seconds in _stretches(mask, shared_context_s)
+        for span in spans_of(recording.stream, model, scoring, seconds)
+    ]
+    predictions = [Predictions.blank(recording.second_count) for recording in dataset.recordings]
+    troubles: dict[Path, str] = {}
+    total_s, done_s = sum(span.end_s - span.first_s for _, span in jobs), 0
+    results = workers.map(_score, (span for _, span in jobs))
+    for (index, span), (scores, found) in zip(jobs, results, strict=True):
+        own, seconds = predictions[index], slice(span.first_s, span.end_s)
+        own.probability[seconds], own.level_dbfs[seconds] = scores.p_pedestrian, scores.level_dbfs
+        own.flagged[seconds] = scores.pedestrian == 1
+        troubles |= found
+        progress("Scoring", done_s := done_s + len(scores), total_s)
+    return predictions, _problems_of(troubles)
+
+
+def fill_levels(
+    dataset: Dataset, predictions: Sequence[Predictions], workers: Workers, progress: Progress = silent
+) -> None:
+    """Measure the level of the seconds that have a probability but no level, for the loudness baseline."""
+    jobs = [
+        (own.level_dbfs, first_s, (recording.stream, first_s, min(SPAN_S, seconds.stop - first_s)))
+        for recording, own in zip(dataset.recordings, predictions, strict=True)
+        if recording.stream.files
+        for seconds in _stretches(~np.isnan(own.probability) & np.isnan(own.level_dbfs), _COST_OF_A_JOB_S)
+        for first_s in seconds[::SPAN_S]
+    ]
+    results = workers.map(_levels, (job for *_, job in jobs))
+    for done, ((level_dbfs, first_s, _), measured) in enumerate(zip(jobs, results, strict=True), 1):
+        level_dbfs[first_s : first_s + len(measured)] = measured
+        progress("Measuring loudness", done, len(jobs))
+
+
+def _problems_of(troubles: dict[Path, str]) -> list[Problem]:
+    return [Problem(f"{path}: {cause}.", loses_data=True) for path, cause in troubles.items()]
+
+
+def _stretches(mask: Bools, bridged_gap_s: int) -> Iterator[range]:
+    """The runs of `mask`, joined across gaps that would cost more to skip than to score."""
+    seconds = np.flatnonzero(mask)
+    for run in np.split(seconds, np.flatnonzero(np.diff(seconds) > bridged_gap_s + 1) + 1):
+        if len(run):
+            yield range(int(run[0]), int(run[-1]) + 1)
+
+
+def _score(span: Span) -> tuple[Scores, dict[Path, str]]:
+    check_visible(*(file.path for file in span.excerpt.files))
+    troubles: dict[Path, str] = {}
+    return score_span(span, troubles), troubles
+
+
+def _levels(job: tuple[Stream, int, int]) -> Floats:
+    stream, first_s, count_s = job
+    check_visible(*(file.path for file in stream.files))
+    return np.concatenate([each.level_dbfs for each in stream.read_seconds(first_s, count_s, problems={})])

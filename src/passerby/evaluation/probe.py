@@ -1,0 +1,145 @@
+"""What a model responds to, by category of sound."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from passerby.audio.stream import load_mono
+from passerby.datasets.bank import Clip, SoundBank
+from passerby.datasets.recording import Problem
+from passerby.detection.model import Model
+from passerby.detection.scores import Scores
+from passerby.errors import PasserbyError
+from passerby.evaluation.clips import open_clips, score_clip
+from passerby.evaluation.evaluate import model_name
+from passerby.evaluation.metrics import auc, logit_rms_correlation
+from passerby.evaluation.resampling import Estimate, resample
+from passerby.parallel import open_workers
+from passerby.progress import Progress, silent
+
+_SCHEMA = {
+    **dict.fromkeys(("file", "category", "role", "group"), pl.String),
+    "people": pl.Boolean,
+    **dict.fromkeys(("mean", "peak"), pl.Float64),
+    "peak_offset_s": pl.Int64,
+}
+_DRAWS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A model's response to each clip."""
+
+    name: str
+    clips: pl.DataFrame
+    """`file`, `category`, `role`, `group`, `people`, and the `mean` and `peak` probability of its seconds."""
+    logit_rms_correlation: float
+    """Over all usable seconds."""
+    threshold: float
+    notes: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+    @classmethod
+    def from_scores(
+        cls,
+        name: str,
+        results: Iterable[tuple[Clip, Scores | PasserbyError]],
+        threshold: float,
+        notes: Sequence[str] = (),
+    ) -> "Probe":
+        rows, heard, problems = [], [], []
+        for clip, scores in results:
+            if isinstance(scores, PasserbyError):
+                problems.append(Problem(str(scores), loses_data=True))
+            elif np.isnan(p := scores.p_pedestrian).all():
+                problems.append(Problem(f"{clip.path} is silent, so it is left out."))
+            else:
+                about = str(clip.path), clip.label, clip.role, clip.group, clip.people
+                rows.append((*about, float(np.nanmean(p)), float(np.nanmax(p)), int(np.nanargmax(p))))
+                heard.append(np.stack([p, scores.level_dbfs]))
+        if not rows:
+            raise PasserbyError(f"No clip could be scored. {problems[0].message}")
+        correlation = logit_rms_correlation(*np.concatenate(heard, axis=1))
+        return cls(
+            name, pl.DataFrame(rows, _SCHEMA, orient="row"), correlation, threshold, (*notes,), (*problems,)
+        )
+
+    def summary(self, by: str = "category") -> pl.DataFrame:
+        """By `category` or `role`: the `mean` and `sd` of the clips' means, and their mean `peak`."""
+        return (
+            self.clips.group_by(by, maintain_order=True)
+            .agg(
+                *([_if_shared("role")] if by != "role" else []),
+                _if_shared("people"),
+                clips=pl.len(),
+                mean=pl.col("mean").mean(),
+                sd=pl.col("mean").std(),
+                peak=pl.col("peak").mean(),
+            )
+            .sort("mean", descending=True, maintain_order=True)
+        )
+
+    def auc(self) -> Estimate:
+        """Clips with people against those without, each by its highest second; groups are resampled."""
+        known = self.clips.drop_nulls("people")
+        if known["people"].n_unique() < 2:
+            return Estimate(np.nan)
+        columns = (known[name].to_numpy() for name in ("group", "people", "peak"))
+        return resample(auc, *columns, draws=_DRAWS)
+
+    def failures(self, count: int) -> pl.DataFrame:
+        """The clips without people that score highest, and those with people that are never flagged."""
+        flagged, people = pl.col("peak") >= self.threshold, pl.col("people")
+        kinds = {
+            "false alarm": self.clips.filter(~people & flagged).sort("peak", descending=True),
+            "miss": self.clips.filter(people & ~flagged).sort("peak"),
+            "flagged": self.clips.filter(people.is_null().all() & flagged).sort("peak", descending=True),
+        }
+        columns = "file", "category", "peak_offset_s", "peak"
+        return pl.concat(
+            rows.head(count).select(pl.lit(k).alias("kind"), *columns) for k, rows in kinds.items()
+        )
+
+
+def probe(
+    model: Model | Path | str,
+    clips: Path | str,
+    *,
+    splits: Sequence[str] = (),
+    radius_m: int | None = None,
+    workers: int | None = None,
+    device: str = "cpu",
+    progress: Progress = silent,
+) -> Probe:
+    """Score every clip of FSD50K, of a manifest, or of one folder for each category."""
+    loaded = Model.load(model, device)
+    threshold = loaded.info.threshold(radius_m)
+    bank, notes = open_clips(Path(clips), splits)
+    scores = score_clips(loaded, bank, radius_m, workers, progress)
+    return Probe.from_scores(model_name(loaded), zip(bank, scores, strict=True), threshold, notes)
+
+
+def score_clips(
+    model: Model, bank: SoundBank, radius_m: int | None, workers: int | None, progress: Progress
+) -> list[Scores | PasserbyError]:
+    """Each clip's scores, or why it has none."""
+
+    def score(clip: Clip) -> Scores | PasserbyError:
+        try:
+            return score_clip(model, load_mono(clip.path), radius_m)
+        except PasserbyError as error:
+            return error
+
+    results = []
+    with open_workers(workers) as pool:
+        for result in pool.map(score, bank):
+            results.append(result)
+            progress("Scoring clips", len(results), len(bank))
+    return results
+
+
+def _if_shared(column: str) -> pl.Expr:
+    return pl.when(pl.col(column).n_unique() == 1).then(pl.col(column).first())

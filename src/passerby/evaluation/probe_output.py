@@ -1,0 +1,85 @@
+"""A probe as tables, JSON and a page."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+
+from passerby.evaluation.probe import Probe
+from passerby.evaluation.resampling import Estimate
+from passerby.page import Block, Grid, Page, Section
+from passerby.tables import write_csv
+
+PAPER_FSD50K = "The paper has 21 human categories (989 files) and 133 others (8,097 files)."
+
+
+def as_json(probe: Probe, worst: int = 0) -> str:
+    document = {
+        "model": probe.name,
+        "clips": probe.clips.height,
+        "auc": {key: _defined(value) for key, value in asdict(probe.auc()).items()},
+        "logit_rms_correlation": _defined(probe.logit_rms_correlation),
+        "categories": {row.pop("category"): row for row in probe.summary().to_dicts()},
+        "roles": {row["role"]: row for row in probe.summary("role").to_dicts() if row["role"]},
+        "failures": probe.failures(worst).to_dicts(),
+        "notes": [_counts(probe), *probe.notes],
+        "problems": [problem.message for problem in probe.problems],
+    }
+    return json.dumps(document, indent=2)
+
+
+def probe_blocks(probe: Probe, worst: int) -> list[Block]:
+    blocks: list[Block] = [f"{probe.name}: {_counts(probe)}", *probe.notes]
+    for by in ("category", "role") if probe.clips["role"].n_unique() > 1 else ("category",):
+        rows = [
+            (name, {True: "yes", False: "no", None: ""}[people], clips, *map(_cell, figures))
+            for name, people, clips, *figures in probe.summary(by)[
+                by, "people", "clips", "mean", "sd", "peak"
+            ].rows()
+        ]
+        headings = [by.capitalize(), "People", "Clips", "Mean", "SD", "Peak"]
+        blocks.append(Grid(headings, rows, f"Probability of a pedestrian, by {by}", text_columns=2))
+    if not math.isnan((area := probe.auc()).value):
+        blocks.append(f"AUC, each clip by its highest second: {area:.3f}.")
+    blocks.append(f"Correlation of logit with RMS energy: {Estimate(probe.logit_rms_correlation):.2f}.")
+    if failures := [(*row[:-1], _cell(row[-1])) for row in probe.failures(worst).rows()]:
+        headings = ["Kind", "File", "Category", "Offset (s)", "Peak"]
+        blocks.append(Grid(headings, failures, "The worst false alarms and misses", text_columns=3))
+    return blocks
+
+
+def write_probe(probe: Probe, folder: Path, worst: int) -> Path:
+    """Write the tables and `probe.html`, and give the page's path."""
+    tables = {"categories": probe.summary(), "clips": probe.clips, "failures": probe.failures(worst)}
+    for name, table in tables.items():
+        write_csv(table.with_columns(pl.col(pl.Float64).round(5)), folder / f"{name}.csv")
+    problems = Section("Problems", [problem.message for problem in probe.problems])
+    Page("What the model responds to", "", probe_blocks(probe, worst), [problems]).save(folder / "probe.html")
+    return folder / "probe.html"
+
+
+def category_counts(probe: Probe) -> str:
+    """How many categories and clips have people, have none, or aren't known."""
+    kinds = {"human": True, "other": False, "unlabelled": None}
+    parts = {kind: probe.clips.filter(pl.col("people").eq_missing(people)) for kind, people in kinds.items()}
+    counts = [
+        f"{c['category'].n_unique()} {kind} categories ({c.height:,} files)"
+        for kind, c in parts.items()
+        if c.height
+    ]
+    return ", ".join(counts) + "."
+
+
+def _counts(probe: Probe) -> str:
+    is_fsd50k = probe.clips["file"].str.contains(r"FSD50K\.(dev|eval)_audio").all()
+    return category_counts(probe) + f" {PAPER_FSD50K}" * is_fsd50k
+
+
+def _cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else value

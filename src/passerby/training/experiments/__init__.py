@@ -1,0 +1,1 @@
+"""The paper's three experiments, from datasets to one page."""
