@@ -57,7 +57,8 @@ def calibrate(
     slots = read_slots(folder, slot_s, zone_of, progress).filter(DATED)
     if not slots.height:
         raise PasserbyError(
-            f"The audio in {folder} has no start time, so no count can be matched to it: run detect with --start."
+            f"The audio in {folder} has no start time, so no count can be matched to it: run detect with "
+            "--start."
         )
     by_recorder = {own["recorder"][0]: own for own in slots.partition_by("recorder")}
     recorded = {name: _recorded(own, zone_of(name)) for name, own in by_recorder.items()}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from passerby.activity.curve import PIECE_S, Fit
 from passerby.activity.slots import DATED, SHARE, summed
@@ -15,7 +16,7 @@ PEOPLE_COLUMNS = ("people_per_hour", "people_low", "people_high", "beyond_calibr
 
 class Calibration(Versioned):
     model_fingerprint: str = ""
-    fits: dict[str, Fit] = {}
+    fits: dict[str, Fit] = Field(default_factory=dict)
     """By recorder."""
 
     @classmethod

@@ -71,7 +71,11 @@ class Comparison:
 
     def table(self) -> pl.DataFrame:
         rows = pl.DataFrame([*self.by_recorder, self.overall], infer_schema_length=None)
-        return rows.with_columns(pl.col(pl.Float64).round(5))
+        return rows.with_columns(
+            pl.col(pl.Float64).round(5),
+            before_dates=pl.lit(f"{self.before.first}..{self.before.last}"),
+            after_dates=pl.lit(f"{self.after.first}..{self.after.last}"),
+        )
 
 
 def _change(cells: pl.DataFrame, recorder: str | None) -> Change:

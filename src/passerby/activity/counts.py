@@ -30,8 +30,9 @@ _ALIASES = {
     "recorder": RECORDER_HEADINGS,
     "date": ("start date", "count date", "day"),
     "start": (
-        "start time", "time start", "start date time", "start utc", "started", "start at", "begin", "begin time",
-        "from", "time from", "from time", "date time", "timestamp", "time", "period", "interval", "time slot",
+        "start time", "time start", "start date time", "start utc", "started", "start at", "begin",
+        "begin time", "from", "time from", "from time", "date time", "timestamp", "time", "period",
+        "interval", "time slot",
     ),
     "end_date": (),
     "end": (

@@ -84,6 +84,10 @@ class Fit(BaseModel):
     constant_error: float
     """The same for guessing the mean rate of the other counts."""
 
+    @property
+    def is_useful(self) -> bool:
+        return self.error < self.constant_error
+
     def margins(self, rate: Doubles, refitted_rates: Doubles, usable_s: Doubles) -> tuple[Doubles, Doubles]:
         """The 95 % interval of rates, given the same rates by each of `refits` along the first axis."""
         heard_hours = np.maximum(usable_s, 1) / 3_600

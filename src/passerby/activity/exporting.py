@@ -16,7 +16,10 @@ from passerby.storage import replacing
 Editor = Literal["audacity", "raven"]
 
 _SUFFIXES = {"audacity": ".txt", "raven": ".Table.1.selections.txt"}
-_RAVEN_HEADER = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tScore\n"
+_RAVEN_HEADER = (
+    "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
+    "Low Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tScore\n"
+)
 
 
 class Label(NamedTuple):
@@ -78,7 +81,8 @@ def _audacity(labels: list[Label]) -> str:
 
 def _raven(labels: list[Label]) -> str:
     rows = (
-        f"{number}\tSpectrogram 1\t1\t{begin:.1f}\t{end:.1f}\t0.0\t{SAMPLE_RATE_HZ / 2:.1f}\tpedestrian\t{peak:.3f}\n"
+        f"{number}\tSpectrogram 1\t1\t{begin:.1f}\t{end:.1f}\t"
+        f"0.0\t{SAMPLE_RATE_HZ / 2:.1f}\tpedestrian\t{peak:.3f}\n"
         for number, (begin, end, peak) in enumerate(labels, 1)
     )
     return _RAVEN_HEADER + "".join(rows)

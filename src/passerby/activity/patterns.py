@@ -101,7 +101,18 @@ def busiest_hour(hours: pl.DataFrame) -> BusiestHour | None:
     return BusiestHour(hour, share, rivals, quietest, least)
 
 
-def busiest_day(hours: pl.DataFrame) -> tuple[date, float] | None:
+@dataclass(frozen=True)
+class BusiestDay:
+    day: date
+    share: float
+    quietest_share: float
+
+    @property
+    def stands_out(self) -> bool:
+        return self.share - self.quietest_share >= STANDS_OUT_BY
+
+
+def busiest_day(hours: pl.DataFrame) -> BusiestDay | None:
     """Among days with most of their hours recorded. None where there are fewer than two."""
     cells = solid(hours)
     hours_heard = pl.col("hour").n_unique().over("date")
@@ -110,5 +121,5 @@ def busiest_day(hours: pl.DataFrame) -> tuple[date, float] | None:
     means = fair_means(cells.filter(pl.len().over(holding) > 1), "date", holding)
     if means.height < 2:
         return None
-    day, share, _ = means.sort("mean", descending=True, maintain_order=True).row(0)
-    return day, share
+    means = means.sort("mean", descending=True, maintain_order=True)
+    return BusiestDay(means["date"][0], means["mean"][0], means["mean"][-1])

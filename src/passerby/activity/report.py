@@ -11,6 +11,7 @@ import polars as pl
 from passerby.activity.comparison import Comparison
 from passerby.activity.periods import Period
 from passerby.activity.story.change import change_section, change_sentence
+from passerby.activity.story.clips import files_section
 from passerby.activity.story.method import method_section, privacy_section
 from passerby.activity.story.opening import opening
 from passerby.activity.story.people import people_section
@@ -74,6 +75,7 @@ def build_report(
         [
             change_section(comparison),
             timeline_section(survey, spells),
+            files_section(survey),
             people_section(survey, spells),
             hours_section(survey),
             heat_section(survey),

@@ -1,8 +1,8 @@
 """Boils `seconds.csv` down to sums over slots of a minute or less, from which everything else is made.
 
-A slot has a `recorder`, a `start_s`, a `utc_offset_s` and the `SUMS`. `start_s` counts from 1970, and `local_s`
-is the same moment on the wall clock. The offset is null where the zone is unknown. Where even the date is
-unknown, `file` is set, and both count from the start of that file.
+A slot has a `recorder`, a `start_s`, a `utc_offset_s` and the `SUMS`. `start_s` counts from 1970, and
+`local_s` is the same moment on the wall clock. The offset is null where the zone is unknown. Where even the
+date is unknown, `file` is set, and both count from the start of that file.
 """
 
 import math

@@ -119,6 +119,11 @@ class Survey:
         hours = summed(self.slots.filter(DATED), "recorder", local_s=pl.col("local_s") // HOUR_S * HOUR_S)
         return hours.with_columns(date=DATE, hour=pl.col("local_s") // HOUR_S % 24)
 
+    @cached_property
+    def undated_files(self) -> pl.DataFrame:
+        """Sums for each file that has usable audio but no start."""
+        return summed(self.slots.filter(~DATED), "recorder", "file").filter(pl.col("usable_s") > 0)
+
     def activity(self) -> pl.DataFrame:
         """The rows of `activity.csv`."""
         usable = pl.col("usable_s")

@@ -14,8 +14,8 @@ from passerby.arrays import Floats
 from passerby.audio.pcm import as_floats
 
 # No playlist or other format that could make FFmpeg open a second file or a connection.
-_OPTIONS = {
-    "format_whitelist": "wav,w64,flac,aiff,caf,wv,mp3,aac,ogg,asf,mov,matroska,avi,mpegts,amr,au",
+SAFE_OPTIONS = {
+    "format_whitelist": "wav,w64,flac,aiff,caf,wv,mp3,aac,ogg,asf,mov,matroska,avi,mpegts,amr,au,flv,mpeg,h264,hevc",
     "protocol_whitelist": "file",
 }
 _RUN_IN_S = 1  # a decoder needs some packets before its output is exact
@@ -74,19 +74,19 @@ def placed_blocks(path: Path, first_frame: int) -> Iterator[tuple[int, Floats]]:
                 position = end
             if position != end or queue.samples * channels >= _BLOCK_SAMPLES:
                 if queued := queue.read():
-                    yield start, _samples(queued)
+                    yield start, samples_of(queued)
                 queue, start = av.AudioFifo(), position
             frame.pts = None
             queue.write(frame)
             end = position + frame.samples
         if queued := queue.read():
-            yield start, _samples(queued)
+            yield start, samples_of(queued)
 
 
 @contextmanager
 def _open(path: Path) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     try:
-        container = av.open(f"file:{path}", container_options=_OPTIONS)
+        container = av.open(f"file:{path}", container_options=SAFE_OPTIONS)
     except (FileNotFoundError, PermissionError):
         raise
     except av.FFmpegError as error:
@@ -124,6 +124,6 @@ def _position(pts: int, stream: av.AudioStream) -> int:
     return (pts - (stream.start_time or 0)) * stream.rate * base.numerator // base.denominator
 
 
-def _samples(frame: av.AudioFrame) -> Floats:
+def samples_of(frame: av.AudioFrame) -> Floats:
     samples = as_floats(frame.to_ndarray())
     return np.ascontiguousarray(samples.T) if frame.format.is_planar else samples.reshape(frame.samples, -1)

@@ -12,10 +12,10 @@ _WRONG_CALL = 2
 
 # Command `a-b` is the function `a_b` in the module `passerby.cli.a_b`.
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
-    "Analyse recordings": ["report", "calibrate", "export"],
+    "Analyse recordings": ["detect", "listen", "report", "calibrate", "export"],
     "Datasets and scores": ["simulate", "dataset", "download", "evaluate", "probe", "occlude"],
     "Models": ["train", "import-checkpoint", "reproduce"],
-    "Labels from video": ["annotate"],
+    "Labels from video": ["annotate", "sync", "fuse"],
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

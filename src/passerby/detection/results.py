@@ -158,8 +158,8 @@ class ResultsWriter:
         if len(self._file_rows) >= _ROWS_PER_WRITE // 10:
             self._write_file_rows()
 
-    def flush(self, ending: bool = False) -> None:
-        """Write what waits. An event that may go on is held back, unless the audio is `ending`."""
+    def flush(self, ending: bool = False) -> pl.DataFrame:
+        """Write what waits, and give the seconds. An event that may go on waits unless this is `ending`."""
         seconds = rounded(seconds_table(self._runs, self._with_count))
         timeline_s = np.concatenate([np.arange(r.start, r.stop) for r in self._timelines_s or [range(0)]])
         self._runs, self._timelines_s, self._waiting_rows = [], [], 0
@@ -168,6 +168,7 @@ class ResultsWriter:
         self._write_file_rows()
         for file in self._files.values():
             file.flush()
+        return seconds
 
     def _write_events(self, seconds: pl.DataFrame, ending: bool) -> None:
         if self._open_event is not None:
@@ -193,6 +194,8 @@ class ResultsWriter:
         append_csv(rows, self._files[EVENTS])
 
     def _write_file_rows(self) -> None:
+        if not self._file_rows:
+            return
         rows = [
             (
                 _printable(row.file),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from passerby.arrays import Bools, Doubles
+from passerby.arrays import Bools, Doubles, Ints
 from passerby.page.colours import BLUE, GREY, INK, LIGHT_TO_DARK, ORANGE, RULE
 from passerby.page.svg import (
     UNITS,
@@ -73,7 +73,7 @@ def line_plot(
     name: str = "",
     show_gaps: bool = False,
 ) -> Markup:
-    """Lines through the middle of each stretch, over their bands. `show_gaps` hatches the first one's gaps."""
+    """Lines through the middle of each stretch, over their bands. `show_gaps` hatches gaps in the first."""
     parts = [hatched(*_gaps(x, series[0], height_px), key=description)] if show_gaps else []
     parts += [*rules_across(y), *labels_below(x, height_px)]
     for tick in x.ticks:
@@ -117,6 +117,18 @@ def _gaps(x: Axis, series: Series, height_px: int) -> Iterator[dict[str, object]
     for left, right in zip([x.low, *edges[1::2]], [*edges[::2], x.high], strict=True):
         if right > left:
             yield {**_span(x, left, right), "height": height_px}
+
+
+def histogram(x: Axis, counts: Ints, description: str) -> Markup:
+    """Bars of equal width that fill the axis."""
+    height_px, width = 160, 1 / len(counts)
+    y = Axis.around(0, max(counts.max(), 4), most_steps=4)
+    bars = (
+        tag("rect", x=percent(n * width), width=percent(width), y=percent(1 - up), height=percent(up))
+        for n, up in enumerate(y.share(counts))
+    )
+    marks = tag("g", *bars, fill=BLUE, stroke="#fff", class_="data")
+    return drawing([*rules_across(y), *labels_below(x, height_px), marks], height_px, description)
 
 
 def heat_map(x: Axis, rows: Sequence[str], values: Doubles, top: float, description: str) -> Markup:

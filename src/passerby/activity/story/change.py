@@ -59,16 +59,17 @@ def change_section(comparison: Comparison | None) -> Section:
             ["Recorder", "Before", "After", "Change in points", "95% interval"],
             rows,
             "Only hours that both periods have, on the same weekday and at the same recorder, are compared "
-            f"({comparison.overall.matched_hours:,} in all). The interval covers differences between days. It "
-            "does not cover the season, a week of bad weather or a moved recorder. If traffic became quieter, "
-            "more people are heard even if no more came.",
+            f"({comparison.overall.matched_hours:,} in all). The interval covers differences between days. "
+            "It does not cover the season, a week of bad weather or a moved recorder. If traffic became "
+            "quieter, more people are heard even if no more came.",
         ),
     ]
     if any(change.unit == "hour" for change in changes):
         blocks.append(
             Note(
-                "Where fewer than three weekdays match, the interval comes from differences between hours. It "
-                "then misses how much whole days differ, and is too narrow. Record a full week in each period."
+                "Where fewer than three weekdays match, the interval comes from differences between hours. "
+                "It then misses how much whole days differ, and is too narrow. Record a full week in each "
+                "period."
             )
         )
     return Section("Before and after", blocks)

@@ -79,6 +79,8 @@ def _label(at_s: int, step_s: int, end_s: int, dated: bool) -> str:
             f"{at_s} s" if step_s < 60 else f"{at_s // 60} min" if step_s < HOUR_S else f"{at_s // HOUR_S} h"
         )
     moment = naive_at(at_s)
+    if at_s % DAY_S == 0 and at_s == end_s:
+        return "24:00"
     if at_s % DAY_S == 0:
         return wording.short_day(moment) if step_s <= DAY_S else wording.day_and_month(moment)
     return f"{moment:%H:%M:%S}" if step_s < 60 else f"{moment:%H:%M}"

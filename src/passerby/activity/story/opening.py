@@ -9,6 +9,7 @@ from passerby.activity.patterns import NEARLY_EMPTY_BELOW, BusiestHour, busiest_
 from passerby.activity.periods import DATE, Period
 from passerby.activity.slots import DATED, SHARE, SUMS
 from passerby.activity.story import wording
+from passerby.activity.story.people import people_sentences
 from passerby.activity.survey import Survey
 from passerby.times import zone_name
 
@@ -56,10 +57,11 @@ def opening(survey: Survey) -> Opening:
         )
     is_empty = (peak.share if peak else total["share"]) < NEARLY_EMPTY_BELOW
     if not is_empty and (best := busiest_day(survey.hours)):
-        day, share = best
-        sentences.append(f"The busiest day was {wording.long_day(day)} ({wording.share(share)}).")
-        tiles.append(("Busiest day", wording.short_day(day), f"{wording.share(share)} of the time"))
-    amount = f"{wording.duration(recorded_s)} of audio from {recorders}"
+        share, alike = wording.share(best.share), "" if best.stands_out else ", but the days were much alike"
+        sentences.append(f"The busiest day was {wording.long_day(best.day)} ({share}){alike}.")
+        tiles.append(("Busiest day", wording.short_day(best.day), f"{share} of the time"))
+    sentences += people_sentences(survey)
+    amount = f"{wording.duration(recorded_s)} of audio" + f" from {recorders}" * (survey.totals.height > 1)
     sentences.append(
         f"All {amount} was usable." if not total["dead_s"] else f"Of {amount}, {usable} was usable."
     )
@@ -77,7 +79,8 @@ def _hour_sentence(peak: BusiestHour) -> str:
         sentence += (
             f", with {wording.listed([wording.hours_from(hour) for hour in peak.rivals])} close behind"
         )
-    return f"{sentence}. The quietest was {wording.hours_from(peak.quietest_hour)} ({wording.share(peak.quietest_share)})."
+    quietest = f"{wording.hours_from(peak.quietest_hour)} ({wording.share(peak.quietest_share)})"
+    return f"{sentence}. The quietest was {quietest}."
 
 
 def _dates(survey: Survey) -> str:
@@ -106,12 +109,15 @@ def _notes(survey: Survey) -> list[str]:
         notes.append("This street is simulated. No figure here was measured in a real place.")
     if survey.has_undated:
         notes.append(
-            f"The start time of {'some of ' * bool(survey.hours.height)}the audio is unknown, so its bins count from "
-            "the beginning of each file and have no time of day. Give detect a --start to place it on the clock."
+            f"The start time of {'some of ' * bool(survey.hours.height)}the audio is unknown, so its bins "
+            "count from the beginning of each file and have no time of day. Give detect a --start to place "
+            "it on the clock."
         )
     in_utc = survey.slots.filter(pl.col("utc_offset_s") == 0)["recorder"].unique()
     if any(survey.zone_of(name) is None for name in in_utc):
         notes.append("Times are in UTC, as the recorder wrote them. For local time, run report with --tz.")
+    if survey.calibration_is_outdated:
+        notes.append("The calibration was made with another model and is not used. Run calibrate again.")
     if survey.left_out:
         notes.append(f"Left out: {wording.listed([wording.dates(dates) for dates in survey.left_out], 20)}.")
     return notes

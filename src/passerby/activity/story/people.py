@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from passerby.activity.calibration import PEOPLE_COLUMNS, people_in
 from passerby.activity.curve import Fit
+from passerby.activity.story import wording
 from passerby.activity.story.drawing import MOST_LISTED, drawn_recorders, highest, values_of
 from passerby.activity.story.timeline import Spell
 from passerby.activity.survey import Survey
@@ -20,6 +21,7 @@ from passerby.page.svg import Axis, gap_key, legend, swatch
 
 _HOURLY_FROM_S = 12 * HOUR_S
 _MOST_DOTS = 300
+_MOST_NAMED = 3
 
 
 def verdict(name: str, fit: Fit) -> str:
@@ -28,7 +30,7 @@ def verdict(name: str, fit: Fit) -> str:
         f"{name}: fitted to {len(fit.shares)} counts; off by {fit.error:.0%} on counts left out of the fit, "
         f"where a constant guess is off by {fit.constant_error:.0%}."
     )
-    if fit.error >= fit.constant_error:
+    if not fit.is_useful:
         sentence += (
             " That is no better, so don't rely on it: check the counts' times and time zone, and count both "
             "quiet and busy times."
@@ -38,17 +40,11 @@ def verdict(name: str, fit: Fit) -> str:
 
 def people_section(survey: Survey, spells: list[Spell]) -> Section:
     blocks: list[Block] = []
-    if survey.calibration_is_outdated:
-        blocks.append(
-            Note("The calibration was made with another model and is not used. Run calibrate again.")
-        )
     if survey.fits:
         blocks.append(
             "Estimated from the time with people, by a curve fitted to manual counts at each recorder."
         )
-        blocks += [
-            Note(verdict(name, fit)) for name, fit in survey.fits.items() if fit.error >= fit.constant_error
-        ]
+        blocks += [Note(verdict(name, fit)) for name, fit in survey.fits.items() if not fit.is_useful]
         blocks.append(_table(survey))
         names = [name for name in drawn_recorders(survey) if name in survey.fits]
         for spell in spells:
@@ -62,17 +58,33 @@ def people_section(survey: Survey, spells: list[Spell]) -> Section:
     return Section("People per hour", blocks)
 
 
+def people_sentences(survey: Survey) -> list[str]:
+    """For the opening, where there are fits that beat a constant guess."""
+    names = [
+        name for name in survey.totals["recorder"] if name in survey.fits and survey.fits[name].is_useful
+    ]
+    rates = [f"{_average(survey, name)[0]:,.0f} at {name}" for name in names[:_MOST_NAMED]]
+    return [f"The people passing in an average hour were about {wording.listed(rates)}."] * bool(rates)
+
+
+def _average(survey: Survey, name: str) -> tuple[float, float, float]:
+    """People per hour over all of a recorder's usable audio, and the ends of its interval."""
+    own = survey.slots.filter(pl.col("recorder") == name).with_columns(file=None)
+    rate, low, high, _ = people_in(own, survey.fits[name], pl.lit(0)).select(PEOPLE_COLUMNS).row(0)
+    return rate, low, high
+
+
 def _table(survey: Survey) -> Grid:
     rows = []
     for name in [name for name in survey.totals["recorder"] if name in survey.fits][:MOST_LISTED]:
-        fit, own = survey.fits[name], survey.slots.filter(pl.col("recorder") == name).with_columns(file=None)
-        rate, low, high, _ = people_in(own, fit, pl.lit(0)).select(PEOPLE_COLUMNS).row(0)
-        average = f"{rate:,.0f} ({low:,.0f} to {high:,.0f})"
-        rows.append((name, average, len(fit.shares), f"{fit.error:.0%}", f"{fit.constant_error:.0%}"))
+        fit, (rate, low, high) = survey.fits[name], _average(survey, name)
+        average = f"{rate:,.0f} ({low:,.0f}\u2013{high:,.0f})"
+        rows.append((name, average, f"{fit.error:.0%}", f"{fit.constant_error:.0%}"))
     return Grid(
-        ["Recorder", "Average people per hour", "Counts", "Error", "Error of a constant guess"],
+        ["Recorder", "Average people per hour", "Error", "Error of a constant guess"],
         rows,
-        "The average is over all usable audio, with its 95% interval. The error is on counts left out of the fit.",
+        "The average is over all usable audio, with its 95% interval. The error is on counts left out of "
+        "the fit.",
     )
 
 
@@ -106,4 +118,5 @@ def _fit_plot(name: str, fit: Fit) -> tuple[Markup, str]:
     curve = Series(edges[:-1], edges[1:], fit.curve.people_per_hour((edges[:-1] + edges[1:]) / 2))
     x = Axis.around(0, max(*fit.shares, 0.05), "{:.0%}")
     y = Axis.around(0, max(rates.max(), highest([curve]), 10))
-    return scatter_plot(x, y, (shares, rates), curve, f"Counts against time with people: {name}"), name
+    plot = scatter_plot(x, y, (shares, rates), curve, f"Counts against time with people: {name}")
+    return plot, f"{name}, {len(fit.shares):,} counts"

@@ -17,7 +17,7 @@ _RECORDED_S = pl.col("usable_s") + pl.col("dead_s")
 _DEAD = pl.col("dead_s") / _RECORDED_S
 _CLIPPING = (pl.col("clipping_s") / pl.col("usable_s")).fill_nan(None)
 _CAUSES = {
-    "Dead microphone or damaged audio": _DEAD >= 0.5,
+    "Silence or damaged audio": _DEAD >= 0.5,
     "Clipping": _CLIPPING >= _CLIPPING_FROM,
     "Wind or rain": WEATHER_SHARE >= _WEATHER_FROM,
     "Unbroken traffic": VEHICLE_SHARE >= _TRAFFIC_FROM,
@@ -30,7 +30,9 @@ def warnings(survey: Survey) -> list[str]:
     statuses = dict(survey.files["status"].value_counts().rows())
     if failed := statuses.get("failed"):
         found.append(f"{wording.counted(failed, 'file')} could not be read.")
-    if partial := statuses.get("partial"):
+    if (partial := statuses.get("partial")) and survey.manifest.source == "listen":
+        found.append(f"The live audio broke off {wording.counted(partial, 'time')}. Gaps are not zero.")
+    elif partial:
         found.append(f"{wording.counted(partial, 'file')} could be read only in part.")
     for amount, least, sentence in (
         (
@@ -55,26 +57,44 @@ def warnings(survey: Survey) -> list[str]:
 def quality_section(survey: Survey) -> Section:
     found = warnings(survey)
     blocks: list[Block] = [
-        Bullets(found) if found else "Every file was read, and no microphone was dead or clipping."
+        Bullets(found) if found else "All the audio was read, and no microphone was dead or clipping."
     ]
     return Section("Data quality", [*blocks, *_by_recorder(survey), *_files(survey), *_hidden_hours(survey)])
 
 
 def _by_recorder(survey: Survey) -> Iterator[Block]:
-    spans = survey.slots.filter(DATED).group_by("recorder").agg(heard_s=pl.col("usable_s").sum())
-    lengths = survey.bins.filter(DATED).group_by("recorder").agg(pl.col("length_s").sum())
-    table = survey.totals.head(MOST_LISTED).join(
-        spans.join(lengths, "recorder"), "recorder", "left", maintain_order="left"
-    )
-    shares = (pl.col("heard_s") / pl.col("length_s"), _DEAD, _CLIPPING, WEATHER_SHARE)
-    rows = table.select("recorder", *(share.alias(str(n)) for n, share in enumerate(shares))).rows()
-    if rows:
-        yield Grid(
-            ["Recorder", "Coverage", "Dead or damaged", "Clipping", "Wind or rain"],
-            [(name, *map(wording.share, values)) for name, *values in rows],
-            "Coverage is the share of the time from a recorder's first bin to its last that has usable audio. "
-            "The others are shares of the audio.",
+    table = survey.totals.head(MOST_LISTED).join(_coverage(survey), "recorder", "left", maintain_order="left")
+    shares = {"Dead or damaged": _DEAD, "Clipping": _CLIPPING, "Wind or rain": WEATHER_SHARE}
+    caption = "Each is a share of the recorder's audio."
+    if survey.hours.height:
+        shares = {"Coverage": pl.col("coverage"), **shares}
+        caption = (
+            "Coverage is the share of the time from a recorder's first second to its last that has usable "
+            "audio. The others are shares of the audio."
         )
+    if rows := table.select("recorder", **shares).rows():
+        cells = [(name, *map(wording.share, values)) for name, *values in rows]
+        yield Grid(["Recorder", *shares], cells, caption)
+
+
+def _coverage(survey: Survey) -> pl.DataFrame:
+    """The bins leave out excluded dates, but reach past the audio at both ends."""
+    start_s, length_s = pl.col("start_s"), pl.col("length_s")
+    heard = (
+        survey.slots.filter(DATED)
+        .group_by("recorder")
+        .agg(
+            pl.col("usable_s").sum(),
+            span_s=start_s.max() - start_s.min() + _RECORDED_S.first() + _RECORDED_S.last() - survey.slot_s,
+        )
+    )
+    bins = (
+        survey.bins.filter(DATED)
+        .group_by("recorder")
+        .agg(excluded_s=(start_s + length_s).max() - start_s.min() - length_s.sum())
+    )
+    coverage = pl.col("usable_s") / (pl.col("span_s") - pl.col("excluded_s")).clip(lower_bound=1)
+    return heard.join(bins, "recorder").select("recorder", coverage=coverage.clip(upper_bound=1))
 
 
 def _files(survey: Survey) -> Iterator[Block]:
@@ -116,7 +136,7 @@ def _hidden_hours(survey: Survey) -> Iterator[Block]:
         if (count := int((table["cause"] == why).sum()))
     ]
     yield Heading("When people may have been missed")
-    yield f"There was {wording.listed(amounts, 8)}. Any figures for these times are probably too low."
+    yield f"There was {wording.listed(amounts, 8)}. Figures for these times are missing or may be too low."
     yield Grid(
         ["Recorder", "When", "Cause"], rows, f"The {len(rows)} longest of {total:,}." * (total > len(rows)), 3
     )

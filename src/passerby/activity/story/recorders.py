@@ -49,8 +49,9 @@ def recorders_section(survey: Survey) -> Section:
     if len(survey.fits) < survey.totals.height:
         blocks.append(
             Note(
-                "Compare the recorders' patterns, not their totals. How far a recorder hears depends on its "
-                "microphone and on the noise around it, so only calibrated people per hour compare between places."
+                "Compare the recorders' patterns, not their totals. How far a recorder hears depends on "
+                "its microphone and on the noise around it, so only calibrated people per hour compare "
+                "between places."
             )
         )
     rows = [

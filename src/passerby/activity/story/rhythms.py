@@ -40,7 +40,8 @@ def hours_section(survey: Survey) -> Section:
         if not means["margin"].is_null().all():
             caption += " The band is the 95% interval of the average, from how much the days differ."
         plot = line_plot(HOURS_AXIS, share_axis([series]), [series], "Activity by hour of day")
-        figures = [Figure(plot, "All days", caption), *_weekend(survey)]
+        weekend = _weekend(survey)
+        figures = [Figure(plot, "All days" if weekend else "", caption), *weekend]
     return Section("Hour of day", [Columns(figures)] if len(figures) > 1 else figures)
 
 
@@ -49,7 +50,7 @@ def _weekend(survey: Survey) -> list[Figure]:
     matched = cells.filter(pl.col("weekend").n_unique().over("recorder", "hour") == 2)
     if matched["hour"].n_unique() < LEAST_HOURS:
         return []
-    weekdays, weekends = cells.filter(~IS_WEEKEND), cells.filter(IS_WEEKEND)
+    weekdays, weekends = matched.filter(~IS_WEEKEND), matched.filter(IS_WEEKEND)
     series = [
         hourly_series(by_hour(weekdays), False, label="Monday to Friday"),
         hourly_series(by_hour(weekends), False, label="Saturday and Sunday", colour=ORANGE, dashed=True),
@@ -57,7 +58,7 @@ def _weekend(survey: Survey) -> list[Figure]:
     plot = line_plot(HOURS_AXIS, share_axis(series), series, "Weekdays against weekends, by hour of day")
     in_week, at_weekend = fair_means(matched, "weekend", ["recorder", "hour"])["mean"]
     caption = (
-        f"Over the same hours: {wording.share(in_week)} of the time on "
+        f"Over the same hours and recorders: {wording.share(in_week)} of the time on "
         f"{wording.counted(weekdays['date'].n_unique(), 'weekday')}, and {wording.share(at_weekend)} on "
         f"{wording.counted(weekends['date'].n_unique(), 'weekend day')}."
     )
@@ -89,7 +90,8 @@ def heat_section(survey: Survey) -> Section:
             plot = heat_map(HOURS_AXIS, labels, values, top, f"Activity by day and hour: {name}")
             figures.append(Figure(plot, name if len(names) > 1 else ""))
     blocks: list[Block] = [
-        f"Each square is one hour. The darker it is, the more of that hour {wording.presence(survey.manifest.model)}.",
+        "Each square is one hour. The darker it is, the more of that hour "
+        f"{wording.presence(survey.manifest.model)}.",
         Figure(heat_legend(top)),
         Columns(figures) if len(figures) > 1 else figures[0],
     ]

@@ -7,14 +7,14 @@ from typing import Any
 import polars as pl
 
 from passerby.activity.periods import DATE, Period
-from passerby.activity.slots import DATED, SHARE, summed
+from passerby.activity.slots import DATED, summed
 from passerby.activity.story import wording
-from passerby.activity.story.drawing import MOST_DRAWN, drawn_recorders, share_axis, time_axis, values_of
+from passerby.activity.story.drawing import drawn_recorders, share_axis, time_axis, values_of
 from passerby.activity.survey import Survey
 from passerby.activity.uncertainty import with_interval
 from passerby.audio.finding import natural_key
 from passerby.detection.clock import DAY_S, HOUR_S
-from passerby.page import Block, Figure, Grid, Heading, Section
+from passerby.page import Block, Figure, Heading, Section
 from passerby.page.colours import BLUE
 from passerby.page.plots import BAND_OPACITY, Series, line_plot
 from passerby.page.svg import Axis, gap_key, legend, swatch
@@ -23,7 +23,8 @@ _STEPS_S = (1, 5, 10, 30, 60, 300, 900, 1_800, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, D
 _LEAST_POINTS, _MOST_POINTS, _POINTS_OF_SHORT_AUDIO = 12, 800, 120
 _SPELLS_APART_S = 8 * DAY_S
 _MOST_SPELLS = 4
-_MOST_FILES_LISTED = 20
+_MOST_FILES_DRAWN = 6
+_CLIP_BELOW_S = 120
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,10 @@ def _strips(survey: Survey, spell: Spell, by: str) -> Iterator[Block]:
     strips = [(own[by][0], spell.series(own, *columns)) for own in parts]
     y = share_axis([series for _, series in strips], most_steps=4 if len(strips) < 4 else 2, with_bands=False)
     heard = wording.presence(survey.manifest.model)
-    yield f"The share of each {wording.step(spell.step_s)} in which {heard}."
+    if spell.step_s == 1:
+        yield f"The chance, second by second, that {heard}."
+    else:
+        yield f"The share of each {wording.step(spell.step_s)} in which {heard}."
     band = [(swatch(BLUE, BAND_OPACITY), "95% interval")] * (len(columns) > 1)
     keys_shown = legend([*band, gap_key(f"{by} {spell.axis.low}")])
     for number, (name, series) in enumerate(strips):
@@ -114,23 +118,20 @@ def _strips(survey: Survey, spell: Spell, by: str) -> Iterator[Block]:
 
 
 def _undated(survey: Survey, after_dated: bool) -> Iterator[Block]:
-    slots = survey.slots.filter(~DATED)
-    files = summed(slots, "recorder", "file").filter(pl.col("usable_s") > 0)
-    if not files.height:
+    names = drawn_files(survey)
+    if not names.height:
         return
     if after_dated:
         yield Heading("Recordings with no start time")
-    longest = files.sort("usable_s", descending=True, maintain_order=True).head(MOST_DRAWN // 2)
-    yield from _strips(
-        survey, Spell.from_slots(slots.join(longest, ["recorder", "file"], "semi"), survey), "file"
-    )
-    if files.height > 1:
-        busiest = files.with_columns(share=SHARE).sort("share", descending=True, maintain_order=True)
-        rows = busiest.head(_MOST_FILES_LISTED).select("file", "usable_s", "share", "events").rows()
-        cells = [(file, wording.duration(s), wording.share(share), f"{n:,}") for file, s, share, n in rows]
-        caption = (
-            f"The {len(cells)} busiest of {files.height:,} files; the {longest.height} longest are drawn above. "
-            "activity.csv has them all."
-        )
-        headings = ["File", "Usable audio", "Time with people", "Events"]
-        yield Grid(headings, cells, caption if files.height > longest.height else "")
+    slots = survey.slots.join(names, ["recorder", "file"], "semi")
+    yield from _strips(survey, Spell.from_slots(slots, survey), "file")
+    if names.height < survey.undated_files.height:
+        yield f"Only the longest {names.height} of {survey.undated_files.height:,} files are drawn."
+
+
+def drawn_files(survey: Survey) -> pl.DataFrame:
+    """The undated files that get a chart, longest first. Of many short clips, none does."""
+    files = survey.undated_files.sort("usable_s", descending=True, maintain_order=True)
+    if files.height > _MOST_FILES_DRAWN:
+        files = files.filter(pl.col("usable_s") >= _CLIP_BELOW_S)
+    return files.head(_MOST_FILES_DRAWN).select("recorder", "file")

@@ -10,7 +10,7 @@ from passerby.activity.patterns import by_hour
 from passerby.activity.slots import LEVEL_DBFS, SHARE, VEHICLE_SHARE, summed
 from passerby.activity.story.drawing import HOURS_AXIS, hourly_series, share_axis
 from passerby.activity.story.rhythms import has_daily_rhythm
-from passerby.activity.story.timeline import Spell
+from passerby.activity.story.timeline import Spell, drawn_files
 from passerby.activity.survey import Survey
 from passerby.page import Columns, Figure, Section
 from passerby.page.colours import GREY, ORANGE
@@ -28,8 +28,8 @@ def traffic_section(survey: Survey, spells: list[Spell]) -> Section:
             return hourly_series(by_hour(survey.hours, value), False, **style)
 
         return _section(HOURS_AXIS, hourly, "by hour of day")
-    slots = spells[0].slots if spells else survey.slots
     source = ["recorder", "file"]
+    slots = spells[0].slots if spells else survey.slots.join(drawn_files(survey), source, "semi")
     totals = summed(slots, *source).filter(pl.col("usable_s") > 1)
     if not totals.height:
         return Section("", [])
@@ -49,8 +49,8 @@ def _section(x: Axis, series_of: Callable[..., Series], where: str) -> Section:
         both = [people, vehicles]
         plot = line_plot(x, share_axis(both), both, f"People and vehicles {where}")
         caption = (
-            f"The share of the time with each, {where}. Traffic covers quiet sounds, so people are missed more "
-            "often when it is heavy."
+            f"The share of the time with each, {where}. Traffic covers quiet sounds, so people are missed "
+            "more often when it is heavy."
         )
         figures.append(Figure(plot + legend(one.key() for one in both), "People and vehicles", caption))
     if level.runs():

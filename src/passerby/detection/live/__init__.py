@@ -1,0 +1,1 @@
+"""Live audio: where it comes from, when it was heard, and tables that survive a power cut."""
