@@ -22,6 +22,8 @@ _ALIASES = {
     "licence": ["license"],
     **{name: [] for name in ("split", "role", "group", "people", "seconds")},
 }
+_SPLIT_OF_NAME = {"training": "train", "val": "valid", "validation": "valid", "testing": "test"}
+_YES_AND_NO = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 _CACHED_CLIPS = 1024
 
 
@@ -63,12 +65,22 @@ class SoundBank:
         manifest = folder / MANIFEST_NAME
         if not manifest.is_file():
             raise PasserbyError(f"{folder} has no {MANIFEST_NAME}: give the folder of a sound bank.")
-        return cls.from_manifest(manifest)
+        bank = cls.from_manifest(manifest)
+        for group in bank.groups:
+            if len(splits := sorted({clip.split for clip in group} - {""})) > 1:
+                raise PasserbyError(
+                    f"{manifest}: the group '{group[0].group}' is in both {splits[0]} and {splits[1]}, "
+                    "which would flatter every score: put all its clips in one split."
+                )
+        return bank
 
     @classmethod
     def from_manifest(cls, manifest: Path) -> "SoundBank":
         """Read a table of clips. Only `path` is required; a clip without a `group` is a group of its own."""
         table = read_table(manifest, ["path"], _ALIASES)
+        table = table.with_column(
+            "people", [_YES_AND_NO.get((cell or "").casefold(), cell) for cell in table.text("people")]
+        )
         people, durations_s = (
             table.numbers(c) if c in table else table.text(c) for c in ("people", "seconds")
         )
@@ -77,10 +89,11 @@ class SoundBank:
             if row["path"] is None:
                 raise table.error(index, "the path is blank: fill it in, or remove the row.")
             text = {name: row.get(name) or "" for name in ("label", "dataset", "licence", "credit")}
+            split = (row.get("split") or "").casefold()
             clips.append(
                 Clip(
                     manifest.parent / row["path"].replace("\\", "/"),
-                    (row.get("split") or "").casefold(),
+                    _SPLIT_OF_NAME.get(split, split),
                     (row.get("role") or "").casefold(),
                     row.get("group") or row["path"],
                     people=None if (flag := people[index]) is None else bool(flag),

@@ -25,6 +25,8 @@ MOVER = np.dtype(
 )
 Movers = NDArray[np.void]
 
+_PLACE_FIELDS = ("time_s", "lane_m", "velocity_m_per_s", "stop_x_m", "stop_s", "length_m", "width_m")
+
 
 def position_m(movers: Any, time_s: Doubles) -> Doubles:
     """The x of one mover at many times, or of many movers at one time each."""
@@ -51,7 +53,6 @@ def time_alongside(movers: Movers, x_m: float, reach_m: float) -> tuple[Doubles,
 class Sightings:
     """One entry for each mover and second, taken in the middle of the second as a video frame would be."""
 
-    mover: Ints
     second: Ints
     distance_m: Doubles
 
@@ -62,12 +63,11 @@ class Sightings:
             np.ceil(time_s - 0.5).astype(np.int64) for time_s in time_alongside(movers, x_m, reach_m)
         )
         lengths = end - first
-        mover = np.repeat(np.arange(len(movers)), lengths)
-        second = np.arange(len(mover)) + np.repeat(end - np.cumsum(lengths), lengths)
-        seen = movers[mover]
+        second = np.arange(lengths.sum()) + np.repeat(end - np.cumsum(lengths), lengths)
+        seen = {name: np.repeat(movers[name], lengths) for name in _PLACE_FIELDS}
         along_m = np.abs(position_m(seen, second.astype(np.float64) + 0.5) - x_m) - seen["length_m"] / 2
         across_m = np.abs(seen["lane_m"]) - seen["width_m"] / 2
-        return cls(mover, second, np.hypot(np.maximum(along_m, 0), np.maximum(across_m, 0)))
+        return cls(second, np.hypot(np.maximum(along_m, 0), np.maximum(across_m, 0)))
 
     def count(self, first_s: int, count_s: int, radius_m: float = np.inf) -> Ints:
         """How many are within the radius in each second."""

@@ -1,6 +1,7 @@
 """What each source sounds like: a loop at 0 dBA, made from a bank's clips or from synthesised ones."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -53,6 +54,8 @@ class Sounds:
     cars: _Groups
     buses: _Groups
     others: Sequence[_Groups]
+    checksum: int = 0
+    """Tells one bank's choice of clips from another's."""
 
     @classmethod
     def synthesised(cls) -> "Sounds":
@@ -79,6 +82,10 @@ class Sounds:
         cars = vehicles.where(lambda clip: bool(_CAR_LABEL.match(clip.label))) or vehicles
         buses = vehicles.where(lambda clip: bool(_BUS_LABEL.match(clip.label))) or cars
         others = [clips.groups for role in OTHER_SOUND_ROLES if (clips := bank.select(split, role, False))]
+        pools = [speech.groups, walks.groups, cars.groups, buses.groups, *others]
+        paths = [clip.path for groups in pools for group in groups for clip in group]
+        if missing := next((path for path in paths if not path.is_file()), None):
+            raise PasserbyError(f"The sound bank lists {missing}, which is not there: correct its manifest.")
         return cls(
             f"the {split} split of a sound bank",
             speech.groups,
@@ -86,6 +93,7 @@ class Sounds:
             cars.groups,
             buses.groups,
             others,
+            zlib.crc32(" ".join(f"{path.name}:{path.stat().st_size}" for path in paths).encode()),
         )
 
     def talk(self, rng: np.random.Generator) -> Floats:

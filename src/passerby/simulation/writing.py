@@ -14,7 +14,7 @@ import polars as pl
 
 from passerby.arrays import Floats
 from passerby.audio.frontend import SAMPLE_RATE_HZ
-from passerby.datasets.flac import flac_writer
+from passerby.datasets.flac import FILE_S, flac_writer
 from passerby.datasets.label_files import (
     BUS_COLUMN,
     count_column,
@@ -38,8 +38,8 @@ FORMAT_VERSION = 1
 MAX_HOURS = 24 * 366
 MAX_LOCATIONS = len(ascii_uppercase)
 MAX_PERIODS = 52
+MAX_BURSTS = 1_000_000
 
-_FILE_S = 4 * 3600
 _DAY_S = 24 * 3600
 
 
@@ -102,6 +102,10 @@ def simulate(
     A second call with the same arguments finishes what a killed one began.
     """
     duration_s = _checked_duration_s(hours, locations, periods)
+    if duty_cycle and duration_s / duty_cycle.every_s * locations * periods > MAX_BURSTS:
+        raise PasserbyError(
+            f"That would be over {MAX_BURSTS:,} files: ask for a longer cycle, or fewer hours."
+        )
     first = Site(preset, seed, sounds or Sounds.synthesised(), start, 0, recorders, people, added_noise)
     _claim(root, first, duration_s, locations, periods, duty_cycle)
     weeks_apart = math.ceil(duration_s / (7 * _DAY_S))
@@ -149,6 +153,7 @@ def _claim(
         "preset": site.preset,
         "seed": site.seed,
         "sounds": site.sounds.description,
+        "sounds_checksum": site.sounds.checksum,
         "start": site.start.isoformat(),
         "tz": str(site.start.tzinfo),
         "period_s": duration_s,
@@ -161,6 +166,8 @@ def _claim(
     }
     marker, text = root / SIMULATION_MARKER, json.dumps(settings, indent=2) + "\n"
     if marker.is_file() and marker.read_bytes() == text.encode():
+        for left_by_a_kill in root.rglob(".unfinished-*"):
+            left_by_a_kill.unlink()
         return
     if root.exists() and any(not path.name.startswith(".") for path in root.iterdir()):
         content = "a simulation with other settings" if marker.is_file() else "other files"
@@ -171,8 +178,8 @@ def _claim(
 
 def _file_spans(duration_s: int, duty_cycle: DutyCycle | None) -> Iterator[tuple[int, int]]:
     for burst_s, length_s in duty_cycle.bursts(duration_s) if duty_cycle else [(0, duration_s)]:
-        for at_s in range(0, length_s, _FILE_S):
-            yield burst_s + at_s, min(_FILE_S, length_s - at_s)
+        for at_s in range(0, length_s, FILE_S):
+            yield burst_s + at_s, min(FILE_S, length_s - at_s)
 
 
 def _folder(root: Path, site: Site) -> Path:
