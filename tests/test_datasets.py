@@ -149,6 +149,21 @@ def test_repeated_frames_that_disagree_are_left_out_with_the_row(tmp_path, cli):
     assert "row 182: frame 7" in result.err
 
 
+@pytest.mark.parametrize(
+    ("start", "later", "said"),
+    [
+        ("2023-07-26 15:20:17", "2023-07-26 16:20:18", "row 2: the time stands alone"),
+        ("2023-03-12 01:59:59", "2023-03-12 03:00:00", "row 3: the time jumps by an hour"),
+        ("2023-11-05 01:59:59", "2023-11-05 01:00:00", "row 3: the time jumps by an hour"),
+    ],
+)
+def test_times_without_frames_that_would_shift_other_rows_are_refused(tmp_path, start, later, said):
+    times = [start, *(datetime.fromisoformat(later) + timedelta(seconds=n) for n in range(9))]
+    path = write_rows(tmp_path / "a.csv", [["timestamp", "recorder1_6m"], *([time, 1] for time in times)])
+    with pytest.raises(PasserbyError, match=said):
+        read_label_file(path)
+
+
 def test_labels_stop_where_clock_and_frames_quarrel(tmp_path):
     folder = write_location(tmp_path, PEOPLE)
     late = label_rows(PEOPLE[100:], START + timedelta(seconds=100), first_frame=60)[1:]
@@ -275,6 +290,7 @@ def test_interval_table(own):
     assert north.labels.known.all() and south.labels.known.all() and not south.labels.occupied(6).any()
     assert (partly_labelled.labels.known.sum(), partly_labelled.labels.count(6)[30]) == (31, 1)
     assert len(open_dataset(table).recordings) == 3
+    assert "69 s have no label" in messages(own)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 import sklearn.metrics
 import soundfile
@@ -158,6 +159,19 @@ def test_seen_seconds_are_known_in_converted_audio_but_not_in_other_audio(root, 
     assert evaluate(path, location).seconds.height == 188
 
 
+def test_seen_seconds_are_known_after_a_lost_file_is_restored_or_the_rate_changes(root, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "copy")
+    first, second = sorted((copy / "Session_07262023/FifthSt_A").rglob("*.flac"))
+    first.unlink()
+    seen = Seen.from_split(open_dataset(copy), make_split(open_dataset(copy), "location"))
+    expected = np.arange(SECONDS) >= 95
+
+    assert np.array_equal(seen.masks(open_dataset(root))[0], expected)
+    samples, rate = soundfile.read(second)
+    soundfile.write(second, samples.repeat(2), 2 * rate)
+    assert seen.masks(open_dataset(copy))[0].all()
+
+
 @pytest.mark.parametrize(
     "columns", [["file", "offset_s"], ["period", "location", "recorder", "frame"]], ids=["file", "frame"]
 )
@@ -225,7 +239,7 @@ def test_recall_by_distance_and_noise_is_drawn_and_marked_as_simulated(model, cl
 
     assert pl.read_csv(tmp_path / "recall_by_snr_db.csv")["group", "value"].rows() == [
         ("no sound", 0),
-        ("10 to 15", 1),
+        ("[10, 15)", 1),
     ]
     assert pl.read_csv(tmp_path / "recall_by_distance_m.csv")["value"].to_list() == [1, 0]
     assert pl.read_csv(tmp_path / "failures.csv")["kind"].to_list() == ["miss"] * 3
@@ -252,3 +266,23 @@ def test_a_cluster_gives_the_local_result(root, model, cli, dask_cluster):
     remote = cli("evaluate", model, root, "--json", "--scheduler", dask_cluster.scheduler_address)
     assert (remote.status, remote.out) == (0, local.out)
     assert dask_cluster.scheduler.n_tasks >= len(PLACES)
+
+
+def test_a_worker_that_is_killed_half_way_loses_nothing(root, model, dask_cluster):
+    nanny = next(iter(dask_cluster.workers.values()))
+    alive = [psutil.Process(nanny.pid)]
+
+    def kill_once(stage, done, total):
+        if stage == "Scoring" and alive:
+            alive.pop().kill()
+
+    remote = evaluate(model, root, scheduler=dask_cluster.scheduler_address, progress=kill_once)
+
+    assert not alive and remote.seconds.equals(evaluate(model, root).seconds)
+
+
+def test_a_worker_that_cannot_see_the_audio_says_so(root, model, dask_cluster, tmp_path):
+    dataset = open_dataset(shutil.copytree(root, tmp_path / "mounted"))
+    dataset.root.rename(tmp_path / "elsewhere")
+    with pytest.raises(passerby.PasserbyError, match=r"A worker can't see .*0001\.flac"):
+        evaluate(model, dataset, scheduler=dask_cluster.scheduler_address)

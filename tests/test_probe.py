@@ -65,6 +65,21 @@ def test_a_manifest_leaves_out_training_clips_and_lists_failures(model, cli, tmp
     assert cli("probe", model, tmp_path, "--split", "dev").status == 2
 
 
+def test_recall_of_clips_is_drawn_against_noise_and_distance(model, cli, tmp_path):
+    clips = [(1, 1, 12, 1.5), (1, 0, 11, ""), (1, 0, -8, 7.2), (0, 1, 12, 1.5), (1, 1, "", 1.1)]
+    rows = [[write_audio(tmp_path / f"{n}.wav", [c[1]], n).name, c[0], *c[2:]] for n, c in enumerate(clips)]
+    table = write_rows(tmp_path / "clips.csv", [["path", "people", "SNR (dB)", "distance_m"], *rows])
+
+    assert "Distance (m)" in cli("probe", model, table, "-o", tmp_path / "out").out
+
+    by_noise, by_distance = (
+        pl.read_csv(tmp_path / f"out/recall_by_{by}.csv")["group", "value", "clips"].rows()
+        for by in ("snr_db", "distance_m")
+    )
+    assert by_noise == [("[-10, -5)", 0, 1), ("[10, 15)", 0.5, 2)]
+    assert by_distance == [("[1, 2)", 1, 2), ("[7, 8)", 0, 1)]
+
+
 @pytest.mark.parametrize("with_collection", [True, False])
 def test_fsd50k_keeps_single_tags_in_categories_of_ten(model, cli, tmp_path, with_collection):
     speech, car = ([SPEECH], [VOICE]), ([CAR], [ROAD_VEHICLE, VEHICLE])

@@ -42,6 +42,8 @@ def evaluate(
     from passerby.evaluation import evaluation_output
     from passerby.evaluation.evaluate import evaluate as run
 
+    if output:
+        output.mkdir(parents=True, exist_ok=True)  # A bad path shows now, not after hours of scoring.
     with progress_bars() as progress:
         evaluation = run(
             model,

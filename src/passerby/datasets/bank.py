@@ -20,7 +20,7 @@ _ALIASES = {
     "path": ["file", "filename"],
     "label": ["category", "class"],
     "licence": ["license"],
-    **{name: [] for name in ("split", "role", "group", "people", "seconds")},
+    **{name: [] for name in ("split", "role", "group", "people", "seconds", "snr_db", "distance_m")},
 }
 _SPLIT_OF_NAME = {"training": "train", "val": "valid", "validation": "valid", "testing": "test"}
 _YES_AND_NO = {"yes": "1", "y": "1", "no": "0", "n": "0"}
@@ -46,6 +46,8 @@ class Clip:
     dataset: str = ""
     licence: str = ""
     credit: str = ""
+    snr_db: float | None = None
+    distance_m: float | None = None
 
     def samples(self) -> Floats:
         """The clip as 16 kHz mono. The array is cached and shared, so it is read-only."""
@@ -81,8 +83,9 @@ class SoundBank:
         table = table.with_column(
             "people", [_YES_AND_NO.get((cell or "").casefold(), cell) for cell in table.text("people")]
         )
-        people, durations_s = (
-            table.numbers(c) if c in table else table.text(c) for c in ("people", "seconds")
+        people, durations_s, snrs_db, distances_m = (
+            table.numbers(c).to_list() if c in table else [None] * len(table)
+            for c in ("people", "seconds", "snr_db", "distance_m")
         )
         clips = []
         for index, row in enumerate(table.cells.to_dicts()):
@@ -97,7 +100,9 @@ class SoundBank:
                     (row.get("role") or "").casefold(),
                     row.get("group") or row["path"],
                     people=None if (flag := people[index]) is None else bool(flag),
-                    duration_s=None if (length_s := durations_s[index]) is None else float(length_s),
+                    duration_s=durations_s[index],
+                    snr_db=snrs_db[index],
+                    distance_m=distances_m[index],
                     **text,
                 )
             )

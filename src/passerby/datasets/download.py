@@ -44,9 +44,10 @@ class Download:
         except PasserbyError:
             raise
         except Exception as error:  # The hub's HTTP library changes between versions, and so do its errors.
+            is_barred = _status(error) in (401, 403) and name.startswith("asped")
+            remedy = "accept its terms on Hugging Face, set HF_TOKEN" if is_barred else "check the connection"
             raise PasserbyError(
-                f"The list of {name}'s files can't be fetched ({_cause(error)}): "
-                "check the connection and run again."
+                f"The list of {name}'s files can't be fetched ({_cause(error)}): {remedy} and run again."
             ) from error
         unpacks = name == "fsd50k"
         wanted = (file for file in files if not (unpacks and _unpacked_mark(folder, file).exists()))
@@ -182,10 +183,14 @@ def _digest(path: Path, file: Remote) -> str:
         return hashlib.file_digest(contents, lambda: start).hexdigest()
 
 
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
 def _cause(error: Exception) -> str:
     """Without the address, which can be long and hold a signature."""
-    if (answer := getattr(error, "response", None)) is not None:
-        return f"the server answered {answer.status_code}"
+    if status := _status(error):
+        return f"the server answered {status}"
     return str(error) if isinstance(error, PasserbyError) else type(error).__name__
 
 

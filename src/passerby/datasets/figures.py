@@ -26,10 +26,13 @@ class DataFigure:
     caption: str
     data: pl.DataFrame
     chart: Chart
+    simulated: bool | None = None
+    """Written as a column, where it can be known."""
 
     def save(self, folder: Path) -> Figure:
         """Write `name` as CSV, SVG and PNG, and give it for a page."""
-        write_csv(self.data, folder / f"{self.name}.csv")
+        mark = {} if self.simulated is None else {"simulated": self.simulated}
+        write_csv(self.data.with_columns(**mark), folder / f"{self.name}.csv")
         for suffix in (".svg", ".png"):
             save_chart(self.chart, folder / f"{self.name}{suffix}")
         return figure_of(self.chart, caption=self.caption)
@@ -59,21 +62,22 @@ def data_figures(
     time_chart = _over_time_chart(over_time).properties(title=marked(f"People {place}", dataset.simulated))
     if published_by_hour:
         by_hour = by_hour.with_columns(published_occupied_share=pl.Series(published_by_hour)[by_hour["hour"]])
-    simulated = pl.lit(dataset.simulated).alias("simulated")
     return [
         DataFigure(
             "figure2",
             "Figure 2. Seconds behind a bus are left out."
             + " Orange marks are the published shares for ASPED v.b." * bool(published_by_hour),
-            by_hour.with_columns(simulated),
+            by_hour,
             hour_chart,
+            dataset.simulated,
         ),
         DataFigure(
             "figure3",
             "Figure 3. The mean over all recorders and a rolling 15 minutes, for each recording period."
             + f" Only the first {_MOST_PERIODS_DRAWN} are drawn." * _has_too_many_periods(over_time),
-            over_time.with_columns(simulated),
+            over_time,
             time_chart,
+            dataset.simulated,
         ),
     ]
 

@@ -14,6 +14,7 @@ from passerby.audio.file import AudioFile
 from passerby.audio.finding import find_audio, natural_key
 from passerby.audio.stream import Stream
 from passerby.datasets.locating import FileLocator
+from passerby.datasets.marker import is_simulated
 from passerby.datasets.recording import MAX_PEOPLE, RADII_M, Dataset, Labels, Problem, Recording
 from passerby.errors import PasserbyError
 from passerby.tables import Table, read_table
@@ -69,7 +70,13 @@ def read_intervals(table: Table) -> Dataset:
             f"{len(unnamed)} audio files, such as {unnamed[0].name}, aren't in {table.path.name} and are "
             "left out: give a file with nobody in it a row with 0 people."
         )
-    return Dataset(root, tuple(recordings), tuple(problems.values()), has_radii=False)
+    if unlabelled_s := sum(int((~recording.labels.known).sum()) for recording in recordings):
+        problems["/"] = Problem(
+            f"{unlabelled_s:,} s have no label, and are left out: their count is blank, or no row covers "
+            "them in a file that has rows with 0 people."
+        )
+    simulated = any(is_simulated(path) for path in (root, *{path.parent for path in rows_by_path}))
+    return Dataset(root, tuple(recordings), tuple(problems.values()), simulated, has_radii=False)
 
 
 class _Rows:

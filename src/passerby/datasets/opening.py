@@ -6,12 +6,11 @@ from pathlib import Path
 from passerby.datasets.asped import read_location
 from passerby.datasets.folders import TABLE_SUFFIXES, entries, find_locations
 from passerby.datasets.intervals import read_interval_table, read_intervals
+from passerby.datasets.marker import is_simulated
 from passerby.datasets.recording import Dataset, Problem, Recording
 from passerby.errors import PasserbyError
 from passerby.progress import Progress, silent
 from passerby.tables import Table
-
-SIMULATION_MARKER = "simulated.json"
 
 
 def open_dataset(root: Path | str, need_audio: bool = True, progress: Progress = silent) -> Dataset:
@@ -65,6 +64,5 @@ def _read_asped(root: Path, locations: list[Path], need_audio: bool, progress: P
         recordings += found
         problems += faults
     progress("Reading labels", len(locations), len(locations))
-    holders = {folder for location in locations for folder in location.resolve().parents[:2]}
-    simulated = any((folder / SIMULATION_MARKER).is_file() for folder in holders)
+    simulated = any(is_simulated(location.resolve()) for location in locations)
     return Dataset(root, tuple(recordings), tuple(problems), simulated)

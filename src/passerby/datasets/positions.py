@@ -1,12 +1,14 @@
 """Where a recording's seconds lie in its files, named as `detect` names them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from passerby.arrays import Ints
+from passerby.audio.file import AudioFile
 from passerby.audio.stream import Stream
 from passerby.datasets.recording import Dataset, Recording
 from passerby.datasets.splits import Codes
@@ -17,6 +19,14 @@ from passerby.tables import append_csv
 def first_seconds(stream: Stream) -> Ints:
     """The first second that begins in each file. A second that spans two files belongs to the first."""
     return -(-np.array(stream.edges[:-1], np.int64) // stream.sample_rate_hz)
+
+
+def seconds_by_file(recording: Recording) -> Iterator[tuple[AudioFile, slice]]:
+    """Each file of a recording, with the seconds that begin in it."""
+    edges_s = np.append(first_seconds(recording.stream), recording.second_count).clip(
+        0, recording.second_count
+    )
+    return zip(recording.stream.files, starmap(slice, pairwise(edges_s.tolist())), strict=True)
 
 
 def positions(root: Path, recording: Recording, seconds: Ints) -> pl.DataFrame:

@@ -5,12 +5,15 @@ import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from passerby.arrays import Bools
+from passerby.audio.file import AudioFile
+from passerby.datasets.positions import seconds_by_file
 from passerby.datasets.recording import Dataset, Recording
 from passerby.datasets.splits import Split, SplitKind
 from passerby.errors import PasserbyError
@@ -18,15 +21,14 @@ from passerby.errors import PasserbyError
 _SAMPLED_BYTES = 1 << 16
 
 
-class SeenRecording(BaseModel, frozen=True):
-    """One recording, known by its content and not by its path."""
+class SeenFile(BaseModel, frozen=True):
+    """One audio file, known by its content and not by its path or its neighbours."""
 
-    name: str
     audio: str
-    """A digest of the first audio file."""
+    """A digest of its bytes."""
     labels: str
-    """A digest of the name, the start and the labels, which finds a copy in another audio format."""
-    suffix: str
+    """A digest of its name, start and labels, which finds a copy in another audio format."""
+    audio_format: str
     seconds: str
     """One bit for each second, deflated, in Base64."""
 
@@ -36,7 +38,7 @@ class Seen(BaseModel, frozen=True):
 
     split: SplitKind | None = None
     simulated: bool = False
-    recordings: tuple[SeenRecording, ...] = ()
+    files: tuple[SeenFile, ...] = ()
 
     @classmethod
     def from_split(cls, dataset: Dataset, split: Split) -> "Seen":
@@ -46,18 +48,18 @@ class Seen(BaseModel, frozen=True):
     @classmethod
     def from_masks(cls, dataset: Dataset, masks: Sequence[Bools], split: SplitKind | None = None) -> "Seen":
         """The seconds in `masks`, one for each recording."""
-        recordings = tuple(
-            SeenRecording(
-                name=recording.name,
-                audio=_audio_digest(recording),
-                labels=_label_digest(recording),
-                suffix=_suffix(recording),
-                seconds=base64.b64encode(zlib.compress(np.packbits(mask).tobytes())).decode(),
+        files = tuple(
+            SeenFile(
+                audio=_audio_digest(file),
+                labels=_label_digest(recording, file, seconds),
+                audio_format=_format_of(file),
+                seconds=base64.b64encode(zlib.compress(np.packbits(mask[seconds]).tobytes())).decode(),
             )
             for recording, mask in zip(dataset.recordings, masks, strict=True)
-            if mask.any()
+            for file, seconds in seconds_by_file(recording)
+            if mask[seconds].any()
         )
-        return cls(split=split, simulated=dataset.simulated, recordings=recordings)
+        return cls(split=split, simulated=dataset.simulated, files=files)
 
     @classmethod
     def from_metadata(cls, trained_on: Any) -> "Seen":
@@ -72,21 +74,22 @@ class Seen(BaseModel, frozen=True):
         return Seen(
             split=later.split or self.split,
             simulated=self.simulated or later.simulated,
-            recordings=self.recordings + later.recordings,
+            files=self.files + later.files,
         )
 
     def masks(self, dataset: Dataset) -> list[Bools]:
         """For each recording of `dataset`, the seconds that the model has seen."""
         by_digest = defaultdict(list)
-        for seen in self.recordings:
+        for seen in self.files:
             by_digest[seen.audio].append(seen)
             by_digest[seen.labels].append(seen)
         masks = [np.zeros(recording.second_count, bool) for recording in dataset.recordings]
         for recording, mask in zip(dataset.recordings, masks, strict=True):
-            if self.recordings and recording.stream.files:
-                copies = [s for s in by_digest[_label_digest(recording)] if s.suffix != _suffix(recording)]
-                for seen in by_digest[_audio_digest(recording)] + copies:
-                    mask |= _unpack(seen.seconds, len(mask))
+            for file, seconds in seconds_by_file(recording) if self.files else ():
+                namesakes = by_digest[_label_digest(recording, file, seconds)]
+                copies = [seen for seen in namesakes if seen.audio_format != _format_of(file)]
+                for seen in by_digest[_audio_digest(file)] + copies:
+                    mask[seconds] |= _unpack(seen.seconds, len(mask[seconds]))
         return masks
 
 
@@ -102,22 +105,22 @@ def _damaged() -> PasserbyError:
     return PasserbyError("The model's record of its training data is damaged: copy the model file again.")
 
 
-def _suffix(recording: Recording) -> str:
-    return recording.stream.files[0].path.suffix.lower() if recording.stream.files else ""
+def _format_of(file: AudioFile) -> str:
+    return f"{file.path.suffix.lower()} {file.sample_rate_hz} {file.channels}"
 
 
-def _audio_digest(recording: Recording) -> str:
-    digest = hashlib.blake2b(digest_size=12)
-    for file in recording.stream.files[:1]:
-        size = file.path.stat().st_size
-        with file.path.open("rb") as audio:
-            for position in (0, size // 3, 2 * size // 3):
-                audio.seek(position)
-                digest.update(audio.read(_SAMPLED_BYTES))
+def _audio_digest(file: AudioFile) -> str:
+    digest, size = hashlib.blake2b(digest_size=12), file.path.stat().st_size
+    with file.path.open("rb") as audio:
+        for position in (0, size // 3, 2 * size // 3):
+            audio.seek(position)
+            digest.update(audio.read(_SAMPLED_BYTES))
     return digest.hexdigest()
 
 
-def _label_digest(recording: Recording) -> str:
-    digest = hashlib.blake2b(f"{recording.name} {recording.start}".encode(), digest_size=12)
-    digest.update(np.trim_zeros(recording.labels.people[max(recording.labels.people)], "b").tobytes())
+def _label_digest(recording: Recording, file: AudioFile, seconds: slice) -> str:
+    start = recording.start and recording.start + timedelta(seconds=seconds.start)
+    digest = hashlib.blake2b(ascii((recording.name, file.path.stem, start)).encode(), digest_size=12)
+    people = recording.labels.people[max(recording.labels.people)][seconds]
+    digest.update(np.trim_zeros(people, "b").tobytes())
     return digest.hexdigest()

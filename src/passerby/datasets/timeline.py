@@ -18,6 +18,7 @@ from passerby.errors import PasserbyError
 
 _HOUR_S = 3600
 _JITTER_S = 2
+_LONGEST_FIRST_GAP_S = 30
 _BOOKKEEPING = ("file", "row", "frame", "timestamp", "clock_s", "second")
 
 
@@ -223,6 +224,7 @@ class _Placer:
                         "order before here, and the times have no seconds: add a 'frame' column."
                     )
             else:
+                _check_times_alone(path, rows.drop_nulls("clock_s"))
                 rows = rows.with_columns(frame=clock_s - clock_s.min()).sort("frame", maintain_order=True)
         if (blank := rows.filter(pl.col("frame").is_null())).height:
             message = f"{path}, row {blank['row'][0]}: {blank.height} rows have no frame, and are left out."
@@ -261,6 +263,20 @@ class _Placer:
     def _lose(self, path: Path, row: int, cause: str) -> None:
         message = f"{path}, row {row}: {cause}, so labels from here on are left out: correct frame or time."
         self._problems.append(Problem(message, loses_data=True))
+
+
+def _check_times_alone(path: Path, rows: pl.DataFrame) -> None:
+    """Without frames to check them by, a mistyped earliest time or a clock change would shift other rows."""
+    clock_s = rows["clock_s"]
+    changes = ((clock_s.diff() - 1).abs() == _HOUR_S) & (clock_s % _HOUR_S == 0)
+    earliest_s = clock_s.unique().sort().head(2)
+    if changes.any():
+        index, cause = changes.arg_true()[0], "the time jumps by an hour, which may be a clock change"
+    elif earliest_s[-1] - earliest_s[0] > _LONGEST_FIRST_GAP_S:
+        index, cause = clock_s.arg_min(), "the time stands alone, long before all the others"
+    else:
+        return
+    raise PasserbyError(f"{path}, row {rows['row'][index]}: {cause}: correct it, or add a 'frame' column.")
 
 
 def _lacks_seconds(clock_s: pl.Series) -> bool:

@@ -1,20 +1,24 @@
 """Sets of short clips, and how one clip is scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from passerby.arrays import Floats
+from passerby.audio.file import AudioFile
 from passerby.audio.finding import find_audio
 from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.audio.stream import Stream, load_mono
 from passerby.datasets.bank import MANIFEST_NAME, Clip, SoundBank
 from passerby.datasets.fsd50k import is_fsd50k, read_fsd50k
 from passerby.detection.model import Model
 from passerby.detection.scores import Scores
-from passerby.detection.spans import score_samples
+from passerby.detection.spans import Scoring, score_samples, score_span, spans_of
 from passerby.errors import PasserbyError
+from passerby.parallel import open_workers
+from passerby.progress import Progress, silent
 
 _PADDING_BELOW_CLIP_DB = 40
 _TRAINING_SPLIT = "train"
@@ -55,9 +59,34 @@ def pad_short(samples: Floats) -> Floats:
     return padded
 
 
-def score_clip(model: Model, samples: Floats, radius_m: int | None = None) -> Scores:
-    """Score 16 kHz samples as `detect` scores a file that stands alone."""
-    return score_samples(pad_short(samples), model, radius_m=radius_m, workers=1)
+def score_clip(model: Model, path: Path, radius_m: int | None = None) -> Scores:
+    """Score a file as `detect` scores one that stands alone, with padding if it is under a second."""
+    stream = Stream((AudioFile.from_path(path),))
+    if not stream.second_count:
+        return score_samples(pad_short(load_mono(path)), model, radius_m=radius_m, workers=1)
+    spans = spans_of(stream, model, Scoring.from_model(model, radius_m))
+    return Scores.join([score_span(span) for span in spans])
+
+
+def score_clips(
+    model: Model,
+    bank: SoundBank,
+    radius_m: int | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Iterator[Scores | PasserbyError]:
+    """Each clip's scores, or why it has none."""
+
+    def score(clip: Clip) -> Scores | PasserbyError:
+        try:
+            return score_clip(model, clip.path, radius_m)
+        except PasserbyError as error:
+            return error
+
+    with open_workers(workers) as pool:
+        for done, result in enumerate(pool.map(score, bank), 1):
+            progress("Scoring clips", done, len(bank))
+            yield result
 
 
 def _by_folder(root: Path) -> SoundBank:

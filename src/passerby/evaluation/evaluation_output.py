@@ -10,11 +10,12 @@ import polars as pl
 
 from passerby.datasets.positions import write_in_pieces, write_split
 from passerby.datasets.summary import simulation_note
+from passerby.evaluation import conditions
 from passerby.evaluation.block_scores import METRICS
 from passerby.evaluation.breakdown import CLOCK, GAIN, LOUDNESS, MODEL, OVERALL, WITHIN_HOUR
 from passerby.evaluation.evaluate import Evaluation
 from passerby.evaluation.resampling import Estimate
-from passerby.page import Block, Figure, Grid, Page, Section
+from passerby.page import Block, Grid, Page, Section
 from passerby.storage import replacing
 from passerby.tables import write_csv
 
@@ -28,8 +29,6 @@ _HEADINGS = dict(
         strict=True,
     )
 )
-_CONDITIONS = {"vehicle": "Vehicles", "location": "Location", "hour": "Hour"}
-_AMOUNTS = {"people": "People", "distance_m": "Distance (m)", "snr_db": "Signal-to-noise ratio (dB)"}
 _SPLIT_PARTS = ("unused", "seen", "test", "seen and test")
 
 
@@ -94,9 +93,10 @@ def condition_grids(evaluation: Evaluation) -> list[Block]:
     plain = [(_HEADINGS[metric], metric, MODEL) for metric in ("recall", "specificity", "auc")]
     plain += [("Flagged", "flagged_share", MODEL), ("Occupied", "occupied_share", MODEL)]
     plain += [("Clock", "balanced_accuracy", CLOCK), ("Loudness", "balanced_accuracy", LOUDNESS)]
-    for by, heading in (_CONDITIONS | _AMOUNTS).items():
+    for by, heading in conditions.HEADINGS.items():
         groups = evaluation.scores.filter(by=by).select("group", "seconds").unique(maintain_order=True)
-        lead, others = ("balanced_accuracy", plain) if by in _CONDITIONS else ("flagged_share", [])
+        has_one_class = by in ("people", *conditions.AUDIBILITY)
+        lead, others = ("flagged_share", []) if has_one_class else ("balanced_accuracy", plain)
         rows = [
             (
                 group,
@@ -131,6 +131,8 @@ def failure_grids(evaluation: Evaluation, count: int) -> list[Block]:
 
 def write_evaluation(evaluation: Evaluation, folder: Path, worst: int) -> Path:
     """Write the tables, the charts and `evaluation.html`, and give the page's path."""
+    from passerby.evaluation import figures  # Altair is slow to import.
+
     dataset, selection = evaluation.dataset, evaluation.selection
     write_csv(evaluation.scores.with_columns(simulated=dataset.simulated), folder / "metrics.csv")
     with replacing(folder / "metrics.json") as scratch:
@@ -142,37 +144,20 @@ def write_evaluation(evaluation: Evaluation, folder: Path, worst: int) -> Path:
         seen + 2 * mask.astype(np.uint8) for seen, mask in zip(selection.seen, selection.masks, strict=True)
     ]
     write_split(dataset, codes, _SPLIT_PARTS, folder / "split.csv")
+    occupancy = [
+        *figures.occupancy_figures(evaluation.seconds, dataset.simulated),
+        figures.calibration_figure(evaluation.seconds, dataset.simulated),
+    ]
+    recall = evaluation.scores.filter(detector=MODEL, metric="recall").drop("detector", "metric")
+    audibility = figures.recall_figures(recall, "seconds", dataset.simulated)
     sections = [
+        Section("Occupancy", [figure.save(folder) for figure in occupancy]),
         Section("By condition", condition_grids(evaluation)),
-        Section("Failures", [*_recall_charts(evaluation, folder), *failure_grids(evaluation, worst)]),
+        Section("Failures", [*(each.save(folder) for each in audibility), *failure_grids(evaluation, worst)]),
         Section("Problems", [problem.message for problem in evaluation.problems]),
     ]
     Page("Evaluation", dataset.root.name, headline(evaluation), sections).save(folder / "evaluation.html")
     return folder / "evaluation.html"
-
-
-def _recall_charts(evaluation: Evaluation, folder: Path) -> list[Figure]:
-    import altair as alt
-
-    from passerby.datasets.figures import DataFigure, chart_data, marked
-
-    figures = []
-    for by in ("snr_db", "distance_m"):
-        data = evaluation.scores.filter(by=by, detector=MODEL, metric="recall").drop(
-            "by", "detector", "metric"
-        )
-        if data.height:
-            x = alt.X("group:N", title=_AMOUNTS[by], sort=data["group"].to_list()).axis(labelAngle=-40)
-            base = alt.Chart(chart_data(data), width=520).encode(x)
-            y = alt.Y("value:Q", title="Recall").scale(domain=[0, 1])
-            layers = [
-                base.mark_point(filled=True, size=70).encode(y),
-                base.mark_rule().encode(y="low:Q", y2="high:Q"),
-            ]
-            title = marked("Recall, with 95 % intervals", evaluation.dataset.simulated)
-            data = data.with_columns(simulated=evaluation.dataset.simulated)
-            figures.append(DataFigure(f"recall_by_{by}", "", data, alt.LayerChart(layer=layers, title=title)))
-    return [figure.save(folder) for figure in figures]
 
 
 def _caption(evaluation: Evaluation, by: str) -> str:

@@ -24,7 +24,7 @@ def ratio(part: float, whole: float) -> float:
 
 def recall(reference: Bools, flagged: Bools) -> float:
     """The share of occupied seconds that are flagged."""
-    return ratio(np.count_nonzero(reference & flagged), np.count_nonzero(reference))
+    return ratio(int(np.count_nonzero(reference & flagged)), int(np.count_nonzero(reference)))
 
 
 def specificity(reference: Bools, flagged: Bools) -> float:
@@ -83,7 +83,7 @@ def logit_rms_correlation(probability: ArrayLike, level_dbfs: ArrayLike) -> floa
 def counts_by_score(reference: Bools, score: ArrayLike) -> tuple[Doubles, Doubles, Doubles]:
     """The distinct scores in rising order, and how many occupied and empty seconds have each."""
     values, index = np.unique(np.asarray(score), return_inverse=True)
-    occupied = np.bincount(index, reference, len(values))
+    occupied = np.bincount(index, reference, len(values)).astype(np.float64)
     return values.astype(np.float64), occupied, np.bincount(index, minlength=len(values)) - occupied
 
 

@@ -1,7 +1,6 @@
 """Predictions that some other program wrote: one row for each second."""
 
 from collections import defaultdict
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 
 from passerby.arrays import Ints
 from passerby.datasets.locating import FileLocator
-from passerby.datasets.positions import first_seconds
+from passerby.datasets.positions import seconds_by_file
 from passerby.datasets.recording import Dataset, Problem
 from passerby.errors import PasserbyError
 from passerby.evaluation.predictions import Predictions
@@ -76,11 +75,8 @@ class _Layout:
         self.refusals: list[str] = []
         self.files: dict[Path, tuple[int, int]] = {}
         for recording, edge in zip(dataset.recordings, self.edges, strict=False):
-            if recording.stream.files:
-                count_s = recording.second_count
-                firsts = edge + np.append(first_seconds(recording.stream), count_s).clip(max=count_s)
-                paths = [file.path for file in recording.stream.files]
-                self.files |= zip(paths, pairwise(firsts), strict=True)
+            for file, seconds in seconds_by_file(recording):
+                self.files[file.path] = edge + seconds.start, edge + seconds.stop
 
     def by_file(self, table: Table) -> Ints:
         locator = FileLocator(self._dataset.root, list(self.files))

@@ -1,23 +1,22 @@
 """What a model responds to, by category of sound."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from passerby.audio.stream import load_mono
-from passerby.datasets.bank import Clip, SoundBank
+from passerby.datasets.bank import Clip
 from passerby.datasets.recording import Problem
 from passerby.detection.model import Model
 from passerby.detection.scores import Scores
 from passerby.errors import PasserbyError
-from passerby.evaluation.clips import open_clips, score_clip
+from passerby.evaluation.clips import open_clips, score_clips
+from passerby.evaluation.conditions import AUDIBILITY, groups
 from passerby.evaluation.evaluate import model_name
 from passerby.evaluation.metrics import auc, logit_rms_correlation
 from passerby.evaluation.resampling import Estimate, resample
-from passerby.parallel import open_workers
 from passerby.progress import Progress, silent
 
 _SCHEMA = {
@@ -25,6 +24,12 @@ _SCHEMA = {
     "people": pl.Boolean,
     **dict.fromkeys(("mean", "peak"), pl.Float64),
     "peak_offset_s": pl.Int64,
+    **dict.fromkeys(("snr_db", "distance_m"), pl.Float64),
+}
+_RECALL_SCHEMA = {
+    **dict.fromkeys(("by", "group"), pl.String),
+    **dict.fromkeys(("value", "low", "high"), pl.Float64),
+    "clips": pl.Int64,
 }
 _DRAWS = 300
 
@@ -58,7 +63,8 @@ class Probe:
                 problems.append(Problem(f"{clip.path} is silent, so it is left out."))
             else:
                 about = str(clip.path), clip.label, clip.role, clip.group, clip.people
-                rows.append((*about, float(np.nanmean(p)), float(np.nanmax(p)), int(np.nanargmax(p))))
+                response = float(np.nanmean(p)), float(np.nanmax(p)), int(np.nanargmax(p))
+                rows.append((*about, *response, clip.snr_db, clip.distance_m))
                 heard.append(np.stack([p, scores.level_dbfs]))
         if not rows:
             raise PasserbyError(f"No clip could be scored. {problems[0].message}")
@@ -90,6 +96,15 @@ class Probe:
         columns = (known[name].to_numpy() for name in ("group", "people", "peak"))
         return resample(auc, *columns, draws=_DRAWS)
 
+    def recall(self) -> pl.DataFrame:
+        """The share of clips with people that are ever flagged, by `snr_db` and `distance_m` where known."""
+        flagged, sources = (self.clips["peak"] >= self.threshold).to_numpy(), self.clips["group"].to_numpy()
+        rows = [
+            (by, name, *astuple(resample(np.mean, sources[at], flagged[at], draws=_DRAWS)), len(at))
+            for by, name, at in groups(self.clips.select(*AUDIBILITY, occupied="people"))
+        ]
+        return pl.DataFrame(rows, _RECALL_SCHEMA, orient="row").fill_nan(None)
+
     def failures(self, count: int) -> pl.DataFrame:
         """The clips without people that score highest, and those with people that are never flagged."""
         flagged, people = pl.col("peak") >= self.threshold, pl.col("people")
@@ -120,25 +135,6 @@ def probe(
     bank, notes = open_clips(Path(clips), splits)
     scores = score_clips(loaded, bank, radius_m, workers, progress)
     return Probe.from_scores(model_name(loaded), zip(bank, scores, strict=True), threshold, notes)
-
-
-def score_clips(
-    model: Model, bank: SoundBank, radius_m: int | None, workers: int | None, progress: Progress
-) -> list[Scores | PasserbyError]:
-    """Each clip's scores, or why it has none."""
-
-    def score(clip: Clip) -> Scores | PasserbyError:
-        try:
-            return score_clip(model, load_mono(clip.path), radius_m)
-        except PasserbyError as error:
-            return error
-
-    results = []
-    with open_workers(workers) as pool:
-        for result in pool.map(score, bank):
-            results.append(result)
-            progress("Scoring clips", len(results), len(bank))
-    return results
 
 
 def _if_shared(column: str) -> pl.Expr:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from passerby.evaluation.conditions import HEADINGS
 from passerby.evaluation.probe import Probe
 from passerby.evaluation.resampling import Estimate
 from passerby.page import Block, Grid, Page, Section
@@ -23,6 +24,7 @@ def as_json(probe: Probe, worst: int = 0) -> str:
         "logit_rms_correlation": _defined(probe.logit_rms_correlation),
         "categories": {row.pop("category"): row for row in probe.summary().to_dicts()},
         "roles": {row["role"]: row for row in probe.summary("role").to_dicts() if row["role"]},
+        "recall": probe.recall().to_dicts(),
         "failures": probe.failures(worst).to_dicts(),
         "notes": [_counts(probe), *probe.notes],
         "problems": [problem.message for problem in probe.problems],
@@ -31,7 +33,21 @@ def as_json(probe: Probe, worst: int = 0) -> str:
 
 
 def probe_blocks(probe: Probe, worst: int) -> list[Block]:
-    blocks: list[Block] = [f"{probe.name}: {_counts(probe)}", *probe.notes]
+    return _headline(probe) + _tables(probe, worst)
+
+
+def _headline(probe: Probe) -> list[Block]:
+    area = probe.auc()
+    return [
+        f"{probe.name}: {_counts(probe)}",
+        *probe.notes,
+        *[f"AUC, each clip by its highest second: {area:.3f}."] * (not math.isnan(area.value)),
+        f"Correlation of logit with RMS energy: {Estimate(probe.logit_rms_correlation):.2f}.",
+    ]
+
+
+def _tables(probe: Probe, worst: int) -> list[Block]:
+    blocks: list[Block] = []
     for by in ("category", "role") if probe.clips["role"].n_unique() > 1 else ("category",):
         rows = [
             (name, {True: "yes", False: "no", None: ""}[people], clips, *map(_cell, figures))
@@ -41,9 +57,11 @@ def probe_blocks(probe: Probe, worst: int) -> list[Block]:
         ]
         headings = [by.capitalize(), "People", "Clips", "Mean", "SD", "Peak"]
         blocks.append(Grid(headings, rows, f"Probability of a pedestrian, by {by}", text_columns=2))
-    if not math.isnan((area := probe.auc()).value):
-        blocks.append(f"AUC, each clip by its highest second: {area:.3f}.")
-    blocks.append(f"Correlation of logit with RMS energy: {Estimate(probe.logit_rms_correlation):.2f}.")
+    for (by,), part in probe.recall().fill_null(math.nan).group_by("by", maintain_order=True):
+        cells = [(name, clips, f"{Estimate(*figures):.3f}") for _, name, *figures, clips in part.rows()]
+        blocks.append(
+            Grid([HEADINGS[by], "Clips", "Recall"], cells, "Clips with people that are ever flagged")
+        )
     if failures := [(*row[:-1], _cell(row[-1])) for row in probe.failures(worst).rows()]:
         headings = ["Kind", "File", "Category", "Offset (s)", "Peak"]
         blocks.append(Grid(headings, failures, "The worst false alarms and misses", text_columns=3))
@@ -52,11 +70,17 @@ def probe_blocks(probe: Probe, worst: int) -> list[Block]:
 
 def write_probe(probe: Probe, folder: Path, worst: int) -> Path:
     """Write the tables and `probe.html`, and give the page's path."""
-    tables = {"categories": probe.summary(), "clips": probe.clips, "failures": probe.failures(worst)}
-    for name, table in tables.items():
-        write_csv(table.with_columns(pl.col(pl.Float64).round(5)), folder / f"{name}.csv")
-    problems = Section("Problems", [problem.message for problem in probe.problems])
-    Page("What the model responds to", "", probe_blocks(probe, worst), [problems]).save(folder / "probe.html")
+    from passerby.evaluation.figures import category_figure, recall_figures  # Altair is slow to import.
+
+    write_csv(probe.clips, folder / "clips.csv")
+    write_csv(probe.failures(worst), folder / "failures.csv")
+    figures = [category_figure(probe.summary()), *recall_figures(probe.recall(), "clips")]
+    sections = [
+        Section("Charts", [figure.save(folder) for figure in figures]),
+        Section("Tables", _tables(probe, worst)),
+        Section("Problems", [problem.message for problem in probe.problems]),
+    ]
+    Page("What the model responds to", "", _headline(probe), sections).save(folder / "probe.html")
     return folder / "probe.html"
 
 

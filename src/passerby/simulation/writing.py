@@ -22,7 +22,7 @@ from passerby.datasets.label_files import (
     snr_column,
     vehicle_column,
 )
-from passerby.datasets.opening import SIMULATION_MARKER
+from passerby.datasets.marker import SIMULATION_MARKER
 from passerby.datasets.recording import RADII_M
 from passerby.errors import PasserbyError
 from passerby.parallel import open_workers

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from passerby.audio.file import AudioFile
-from passerby.audio.stream import Stream, load_mono
+from passerby.audio.stream import Stream
 from passerby.datasets.bank import Clip
 from passerby.datasets.recording import PAPER_RADIUS_M, Problem
 from passerby.detection.model import Model
@@ -147,7 +147,7 @@ class Runner:
                 if stream.second_count:
                     streams[clip] = stream
                 else:
-                    yield clip, score_clip(model, load_mono(clip.path))
+                    yield clip, score_clip(model, clip.path)
             except PasserbyError as error:
                 yield clip, error
         yield from zip(streams, self._scores(model, list(streams.values())), strict=True)

@@ -1,0 +1,62 @@
+"""The conditions by which scores are broken down, and the names of their groups."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from passerby.arrays import Ints
+
+HEADINGS = {
+    "vehicle": "Vehicles",
+    "location": "Location",
+    "hour": "Hour",
+    "people": "People",
+    "distance_m": "Distance (m)",
+    "snr_db": "Signal-to-noise ratio (dB)",
+}
+AUDIBILITY = ("snr_db", "distance_m")
+"""Conditions that only occupied rows have."""
+
+_MOST_PEOPLE = 4
+_FARTHEST_M = 30
+_SNR_STEP_DB = 5
+_LOWEST_SNR_DB, _HIGHEST_SNR_DB = -25, 20
+
+_occupied = pl.when(pl.col("occupied"))
+_snr_db = (pl.col("snr_db") // _SNR_STEP_DB * _SNR_STEP_DB).clip(_LOWEST_SNR_DB, _HIGHEST_SNR_DB)
+_KEYS = {
+    **{name: pl.col(name) for name in ("vehicle", "location", "hour")},
+    "people": pl.col("people").clip(upper_bound=_MOST_PEOPLE),
+    "distance_m": _occupied.then(pl.col("distance_m").fill_nan(None).floor().clip(0, _FARTHEST_M)),
+    "snr_db": _occupied.then(_snr_db.fill_nan(-np.inf)),
+}
+
+
+def groups(table: pl.DataFrame) -> Iterator[tuple[str, str, Ints]]:
+    """For each condition that is a column of `table`, each group's name and rows.
+
+    A null belongs to no group. An `snr_db` of NaN means that people were there and made no sound.
+    """
+    for by in (name for name in HEADINGS if name in table):
+        keyed = table.select(key=_KEYS[by], row=pl.int_range(pl.len())).drop_nulls("key")
+        members = keyed.group_by("key").agg("row").sort("key", descending=by == "vehicle")
+        for value, rows in zip(members["key"], members["row"], strict=True):
+            yield by, _name(by, value), rows.to_numpy()
+
+
+def _name(by: str, value: float) -> str:
+    if by == "vehicle":
+        return "VP" if value else "VA"
+    if by == "people" and value == _MOST_PEOPLE:
+        return f"{_MOST_PEOPLE}+"
+    if by == "distance_m":
+        return f"{_FARTHEST_M}+" if value == _FARTHEST_M else f"[{value:g}, {value + 1:g})"
+    if by == "snr_db":
+        ends = {
+            -np.inf: "no sound",
+            _LOWEST_SNR_DB: f"under {_LOWEST_SNR_DB + _SNR_STEP_DB}",
+            _HIGHEST_SNR_DB: f"{_HIGHEST_SNR_DB}+",
+        }
+        return ends.get(value, f"[{value:g}, {value + _SNR_STEP_DB:g})")
+    return str(value)
