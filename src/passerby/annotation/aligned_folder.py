@@ -1,0 +1,150 @@
+"""Laying out aligned audio and labels as one location of an ASPED folder."""
+
+import math
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import soxr
+
+from passerby.annotation.alignment import Alignment
+from passerby.annotation.syncing import Synchronisation
+from passerby.annotation.track import Track, read_padded
+from passerby.arrays import Floats
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.datasets.flac import FILE_S, flac_writer
+from passerby.datasets.folders import RECORDER_NUMBER
+from passerby.datasets.label_files import BUS_COLUMN, count_column, radii_by_recorder, vehicle_column
+from passerby.datasets.timeline import read_label_file
+from passerby.errors import PasserbyError
+from passerby.progress import Progress, silent
+from passerby.tables import write_csv
+
+_READ_S = 60
+
+
+def write_aligned(
+    synchronisation: Synchronisation,
+    labels: Path,
+    root: Path,
+    location: str | None = None,
+    progress: Progress = silent,
+) -> dict[int, Path]:
+    """Copy each aligned recorder to `root` on the labels' clock. Gives each recorder's new audio folder.
+
+    Seconds that a recorder missed are silent, and their labels are emptied so that no reader uses them.
+    """
+    if not synchronisation.follows_video:
+        raise PasserbyError(
+            "Labels follow the video's clock: give the video as one of the paths, or --video-mark."
+        )
+    table = read_label_file(labels)
+    radii = radii_by_recorder(table.columns)
+    recorders = _numbered(synchronisation, list(radii))
+    second_count = int(table["frame"][-1]) + 1
+    covered = {n: _covered(*recorder, second_count) for n, recorder in recorders.items()}
+    if not any(covered.values()):
+        raise PasserbyError(
+            f"No aligned recording overlaps {labels}, so nothing was written: check the paths."
+        )
+    table = _labels_of(table, {n: (radii[n], seconds) for n, seconds in covered.items() if seconds})
+    target = _location_folder(root, table["timestamp"][0], location or labels.stem)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target.parent))
+    names = {n: _folder_name(n, track) for n, (track, _) in recorders.items() if covered[n]}
+    try:
+        for number, first_s in enumerate(range(0, table.height, FILE_S), 1):
+            rows = table.slice(first_s, FILE_S)
+            stamps = pl.col("timestamp").dt.strftime("%Y-%m-%d %H:%M:%S")
+            write_csv(rows.with_columns(stamps), scratch / "new" / "Labels" / f"{number:04}.csv")
+            for n, name in names.items():
+                progress("Copying audio", first_s, table.height)
+                path = scratch / "new" / "Audio" / name / f"{number:04}.flac"
+                with flac_writer(
+                    path, SAMPLE_RATE_HZ, rows["timestamp"][0], "Aligned by Passerby", 24
+                ) as write:
+                    for block in aligned_audio(*recorders[n], first_s, rows.height):
+                        write(block)
+        (scratch / "new").rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return {n: target / "Audio" / name for n, name in names.items()}
+
+
+def aligned_audio(track: Track, alignment: Alignment, first_s: int, count_s: int) -> Iterator[Floats]:
+    """Blocks of a track as if it had been recorded on the reference's clock."""
+    own_s = (first_s - alignment.on_reference_clock(0)) * alignment.rate
+    read_s = math.floor(own_s) - 1  # the resampler needs a run-in
+    skip = round((own_s - read_s) / alignment.rate * SAMPLE_RATE_HZ)
+    remaining = count_s * SAMPLE_RATE_HZ
+    resampler = soxr.ResampleStream(SAMPLE_RATE_HZ * alignment.rate, SAMPLE_RATE_HZ, 1)
+    while remaining:
+        resampled = resampler.resample_chunk(read_padded(track.stream, read_s, _READ_S, track.channel))
+        block = resampled[skip : skip + remaining]
+        read_s, skip, remaining = read_s + _READ_S, 0, remaining - len(block)
+        yield np.clip(block, -1, 1)
+
+
+def _numbered(synchronisation: Synchronisation, labelled: list[int]) -> dict[int, tuple[Track, Alignment]]:
+    """Pair recorders with label columns: by the number in their names, or else in the order given."""
+    pairs = zip(synchronisation.tracks, synchronisation.alignments, strict=True)
+    recorders = [(track, alignment) for track, alignment in pairs if track is None or not track.has_pictures]
+    matches = [
+        RECORDER_NUMBER.search("/".join(each.path.absolute().parts[-2:][::-1])) for _, each in recorders
+    ]
+    numbers = [int(match[1]) for match in matches if match]
+    if not numbers and len(recorders) == len(labelled):
+        numbers = labelled
+    if not recorders or len(set(numbers) & set(labelled)) != len(recorders):
+        raise PasserbyError(
+            f"The recordings can't be paired with the labels' recorders ({', '.join(map(str, labelled))}): "
+            "put its number in each file's or folder's name, like recorder1."
+        )
+    return {
+        number: (track, alignment)
+        for number, (track, alignment) in zip(numbers, recorders, strict=True)
+        if track and alignment.offset_s is not None
+    }
+
+
+def _covered(track: Track, alignment: Alignment, second_count: int) -> range:
+    first_s, end_s = (alignment.on_reference_clock(at_s) for at_s in (0, track.stream.second_count))
+    return range(max(math.ceil(round(first_s, 2)), 0), min(math.floor(round(end_s, 2)), second_count))
+
+
+def _labels_of(table: pl.DataFrame, recorders: dict[int, tuple[list[int], range]]) -> pl.DataFrame:
+    """A row for every second up to the last that is heard, with labels only where there is audio."""
+    kept = {
+        name: pl.col("frame").is_between(seconds.start, seconds.stop, closed="left")
+        for n, (radii_m, seconds) in recorders.items()
+        for radius_m in radii_m
+        for name in (count_column(n, radius_m), vehicle_column(n, radius_m))
+    } | {BUS_COLUMN: pl.lit(True)}
+    every_second = pl.DataFrame({"frame": range(max(seconds.stop for _, seconds in recorders.values()))})
+    lead = pl.col("timestamp") - pl.duration(seconds="frame")
+    return every_second.join(table, on="frame", how="left", maintain_order="left").select(
+        (lead.forward_fill().backward_fill() + pl.duration(seconds="frame")).alias("timestamp"),
+        "frame",
+        *(pl.when(kept[name]).then(name).cast(pl.Int32) for name in table.columns if name in kept),
+    )
+
+
+def _location_folder(root: Path, start: datetime | None, location: str) -> Path:
+    folder = root / ("Session_undated" if start is None else f"Session_{start:%m%d%Y}") / _plain(location)
+    if folder.exists():
+        raise PasserbyError(f"{folder} already exists: delete it, or choose another --location.")
+    return folder
+
+
+def _folder_name(number: int, track: Track) -> str:
+    name = track.path.absolute().name if track.path.is_dir() else track.path.stem
+    return f"recorder{number}_{_plain(RECORDER_NUMBER.sub('', name), '')}".rstrip("_")
+
+
+def _plain(name: str, default: str = "Location") -> str:
+    return re.sub(r"[^\w-]+", "_", name).strip("_-") or default

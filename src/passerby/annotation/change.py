@@ -1,0 +1,67 @@
+"""Whether a picture is worth showing to the detector: bright enough, and unlike the last one that it saw."""
+
+import re
+from collections.abc import Sequence
+
+import av
+import numpy as np
+
+from passerby.annotation.video import Video
+from passerby.arrays import Floats
+from passerby.errors import PasserbyError
+
+Rectangle = tuple[int, int, int, int]
+"""Left, top, width and height in pixels."""
+
+# A detector finds people down to about a thirtieth of the picture's height, which is three cells.
+_CELLS_ON_SHORT_SIDE = 96
+_DARK_LEVEL, _LIT_SHARE = 32, 0.1
+_NOISE_MULTIPLE = 10  # of the median difference, so about seven standard deviations
+_CHANGE_LEVELS = (8, 16)
+_LIGHT_CHANGE_LEVELS = 10
+
+
+class ChangeWatcher:
+    """Compares coarse versions of frames. Averaging over each cell removes most sensor and codec noise."""
+
+    def __init__(self, video: Video, ignored: Sequence[Rectangle] = ()) -> None:
+        self._video = video
+        cell_px = max(min(video.size) / _CELLS_ON_SHORT_SIDE, 1)
+        self._size = round(video.size[0] / cell_px), round(video.size[1] / cell_px)
+        self._watched = np.ones(self._size[::-1], bool)
+        for left, top, width, height in np.array(ignored).reshape(-1, 4) / cell_px:
+            self._watched[
+                max(int(top) - 1, 0) : int(top + height) + 2, max(int(left) - 1, 0) : int(left + width) + 2
+            ] = False
+        if not self._watched.any():
+            raise PasserbyError("--ignore covers the whole picture: give only the part that holds the clock.")
+        self._reference: Floats | None = None
+
+    def cells(self, frame: av.VideoFrame) -> Floats:
+        return self._video.picture(frame, self._size)[self._watched].astype(np.float32)
+
+    def take_if_changed(self, cells: Floats) -> bool:
+        """Say whether these cells differ from the last that did. So a slow change adds up until it counts."""
+        if self._reference is not None:
+            difference = cells - self._reference
+            light_change = np.median(difference, axis=0)
+            local = np.abs(difference - light_change)
+            limit = np.clip(_NOISE_MULTIPLE * np.median(local), *_CHANGE_LEVELS)
+            if local.max() <= limit and np.abs(light_change).max() <= _LIGHT_CHANGE_LEVELS:
+                return False
+        self._reference = cells
+        return True
+
+
+def is_dark(cells: Floats) -> bool:
+    """Whether under a tenth of the picture reaches an eighth of full brightness."""
+    return bool((cells.mean(axis=1) >= _DARK_LEVEL).mean() < _LIT_SHARE)
+
+
+def parse_rectangle(text: str) -> Rectangle:
+    match = re.fullmatch(r"\s*(\d{1,5})" + r"[,; ]+(\d{1,5})" * 3 + r"\s*", text)
+    if not match:
+        raise PasserbyError(
+            f"'{text}' is not a rectangle: give left, top, width and height, like 0,0,300,40."
+        )
+    return int(match[1]), int(match[2]), int(match[3]), int(match[4])

@@ -1,0 +1,164 @@
+"""Sound and picture together: where they disagree, and sound's word for what the camera missed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from passerby.datasets.folders import RECORDER_NUMBER
+from passerby.datasets.label_files import BUS_COLUMN, count_column, radii_by_recorder
+from passerby.datasets.recording import PAPER_RADIUS_M
+from passerby.datasets.timeline import read_label_file
+from passerby.detection.folder import SECONDS, Manifest
+from passerby.detection.reading import result_blocks
+from passerby.errors import PasserbyError
+
+AGREEMENTS = ("both", "neither", "seen_only", "heard_only")
+
+_CLOCK_LENGTH = len("2024-05-31T14:30:00")
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """`seconds` has one row for each recorder and labelled second."""
+
+    seconds: pl.DataFrame
+    radius_m: int
+    notes: tuple[str, ...]
+
+    def disagreements(self) -> pl.DataFrame:
+        """Each unbroken stretch in which someone is only seen, or only heard."""
+        unbroken = pl.struct("recorder", "agreement", pl.col("frame") - pl.int_range(pl.len())).rle_id()
+        return (
+            self.seconds.with_columns(stretch=unbroken)
+            .filter(pl.col("agreement").is_in(AGREEMENTS[2:]))
+            .group_by("stretch", maintain_order=True)
+            .agg(
+                pl.first("recorder", "timestamp", "frame", "file", "offset_s"),
+                pl.len().alias("duration_s"),
+                pl.first("agreement"),
+                pl.max("people"),
+                pl.mean("p_pedestrian").round(3),
+            )
+            .drop("stretch")
+        )
+
+    def summary(self) -> pl.DataFrame:
+        """For each recorder, its seconds of each kind."""
+        return self.seconds.group_by("recorder", maintain_order=True).agg(
+            pl.len().alias("seconds"),
+            *((pl.col("agreement") == kind).sum().alias(kind) for kind in AGREEMENTS),
+            (pl.col("source") == "sound").sum().alias("filled_from_sound"),
+            pl.col("source").null_count().alias("unknown"),
+        )
+
+
+def fuse(
+    results: Path,
+    labels: Path,
+    *,
+    radius_m: int | None = None,
+    numbers: Mapping[str, int] | None = None,
+    offset_s: float | None = None,
+) -> Fusion:
+    """Join the folder that `detect` wrote with a label file.
+
+    Seconds meet by the clock. With `offset_s`, which is when the audio began on the video's clock, or where
+    either side has no clock, they meet by position. `numbers` gives the label columns of each recorder.
+    """
+    seen, heard = _read_labels(labels), _read_heard(results)
+    radii = radii_by_recorder(seen.columns)
+    radius_m = radius_m or round(Manifest.of(results).model.radius_m or PAPER_RADIUS_M)
+    parts, notes = [], []
+    for name, number in _pair(
+        heard["recorder"].unique(maintain_order=True).to_list(), list(radii), numbers
+    ).items():
+        if radius_m not in radii[number]:
+            choices = ", ".join(map(str, radii[number]))
+            raise PasserbyError(
+                f"The labels have no {radius_m} m radius: pass --radius with one of {choices}."
+            )
+        rows = heard.filter(recorder=name).drop("recorder")
+        if offset_s is None and not (rows["timestamp"].has_nulls() or seen["timestamp"].has_nulls()):
+            joined = _join_by_clock(seen, rows)
+        else:
+            frame = pl.int_range(pl.len(), dtype=pl.Int64) + round(offset_s or 0)
+            joined = seen.join(
+                rows.drop("timestamp").with_columns(frame=frame), "frame", "left", maintain_order="left"
+            )
+            if offset_s is None:
+                notes.append(
+                    f"A clock is missing, so {name} is taken to begin with the video: else give --offset."
+                )
+        if joined["file"].null_count() == joined.height:
+            raise PasserbyError(
+                f"{name} and {labels} have no second in common: check that both use one time zone, "
+                "or give the --offset that `sync` found."
+            )
+        parts.append(_judged(joined, name, count_column(number, radius_m)))
+    return Fusion(pl.concat(parts), radius_m, tuple(notes))
+
+
+def _read_labels(path: Path) -> pl.DataFrame:
+    table = read_label_file(path)
+    return table if BUS_COLUMN in table else table.with_columns(pl.lit(False).alias(BUS_COLUMN))
+
+
+def _read_heard(results: Path) -> pl.DataFrame:
+    columns = ["recorder", "file", "offset_s", "p_pedestrian", "pedestrian"]
+    clock = pl.col("time").str.slice(0, _CLOCK_LENGTH).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us")
+    blocks = [block.select(*columns, timestamp=clock) for block in result_blocks(results, SECONDS)]
+    if not blocks:
+        raise PasserbyError(f"{results} holds no seconds of audio: run detect on the recordings first.")
+    return pl.concat(blocks)
+
+
+def _pair(names: list[str], labelled: list[int], given: Mapping[str, int] | None) -> dict[str, int]:
+    """The number that each recorder of the results has in the labels."""
+    numbers = {name: int(found[-1]) for name in names if (found := RECORDER_NUMBER.findall(name))}
+    if given:
+        numbers = dict(given)
+    elif not numbers and len(names) == len(labelled) == 1:
+        numbers = {names[0]: labelled[0]}
+    is_clear = len(set(numbers.values())) == len(numbers) and (given or len(numbers) == len(names))
+    if not (is_clear and set(numbers) <= set(names) and set(numbers.values()) <= set(labelled)):
+        raise PasserbyError(
+            f"It isn't clear which of the results' recorders ({', '.join(names[:8])}) are the labels' "
+            f'({", ".join(map(str, labelled))}): name each one, like --recorder "{names[0]}={labelled[0]}".'
+        )
+    return numbers
+
+
+def _join_by_clock(seen: pl.DataFrame, heard: pl.DataFrame) -> pl.DataFrame:
+    # When the clocks go back, an hour's readings come twice, and the second meets the second.
+    turn = pl.int_range(pl.len()).over("timestamp").alias("turn")
+    seen = seen.with_columns(pl.col("timestamp").dt.cast_time_unit("us"), turn)
+    return seen.join(heard.with_columns(turn), ["timestamp", "turn"], "left", maintain_order="left")
+
+
+def _judged(joined: pl.DataFrame, recorder: str, column: str) -> pl.DataFrame:
+    is_hidden = pl.col(BUS_COLUMN).fill_null(False)
+    people = pl.when(~is_hidden).then(pl.col(column))
+    seen, heard = people > 0, pl.col("pedestrian") == 1
+    kinds = seen & heard, ~seen & ~heard, seen & ~heard, ~seen & heard
+    is_known = seen.is_not_null() & heard.is_not_null()
+    return joined.select(
+        pl.lit(recorder).alias("recorder"),
+        pl.col("timestamp").dt.strftime("%Y-%m-%d %H:%M:%S"),
+        "frame",
+        "file",
+        "offset_s",
+        people.alias("people"),
+        "p_pedestrian",
+        "pedestrian",
+        present=pl.coalesce(seen, heard).cast(pl.Int8),
+        source=pl.when(seen.is_not_null())
+        .then(pl.lit("video"))
+        .when(heard.is_not_null())
+        .then(pl.lit("sound")),
+        blind=pl.when(is_hidden).then(pl.lit("bus")).when(people.is_null()).then(pl.lit("no_picture")),
+        agreement=pl.coalesce(
+            pl.when(is_known & kind).then(pl.lit(name)) for name, kind in zip(AGREEMENTS, kinds, strict=True)
+        ),
+    )

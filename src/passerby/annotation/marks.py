@@ -1,0 +1,169 @@
+"""Finding sounds that may be a deliberate mark, a whistle or a clap, and comparing two of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from passerby.arrays import Floats
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+
+MarkKind = Literal["whistle", "clap"]
+
+MARGIN_S = 3
+"""How much sound `find_marks` needs on each side of a mark."""
+
+_LOW_HZ, _HIGH_HZ = 900, 7000  # above most of traffic's power, below the edge of a codec's band
+_SCAN_WINDOW, _SCAN_HOP = 512, 256
+_FRAMES_PER_STEP = 4  # a whistle is followed in steps of 64 ms
+_BACKGROUND_STEPS = 96
+_WHISTLE_PROMINENCE = 10**1.1
+_WHISTLE_OVER_STREET = 10**-1.2
+_CLAP_PROMINENCE = 10**0.8
+_CLAP_OVER_STREET = 10**0.0
+_MARKS_OF_A_KIND = 6
+
+_FINE_WINDOW, _FINE_HOP = 256, 32
+_BEFORE_S, _AFTER_S = {"whistle": 1.0, "clap": 0.3}, {"whistle": 1.5, "clap": 0.2}
+_MOST_LAG_S = {"whistle": 0.8, "clap": 0.05}
+_RISE_FRAMES, _RECENT_FRAMES = 5, 20
+_TINY = np.float32(1e-20)
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A sound that stands out. `excerpt` begins a little before `time_s`, which is rough."""
+
+    kind: MarkKind
+    time_s: float
+    energy: float
+    excerpt: Floats
+
+    @cached_property
+    def onset_s(self) -> float:
+        """When the sound first reaches a third of its peak."""
+        envelope = np.linalg.norm(self._outline, axis=1)
+        frame = int(np.argmax(envelope >= envelope.max() / 3))
+        return self.time_s - _BEFORE_S[self.kind] + (frame * _FINE_HOP + _FINE_WINDOW / 2) / SAMPLE_RATE_HZ
+
+    def compare(self, other: "Mark") -> tuple[float, float]:
+        """How alike two marks of a kind are, from 0 to 1, and when this onset comes in the other's audio.
+
+        Waveforms differ between two microphones, and echoes drag a whistle's tail, so the time comes
+        mostly from where the spectrogram rises.
+        """
+        reach = round(_MOST_LAG_S[self.kind] * SAMPLE_RATE_HZ / _FINE_HOP)
+        products = np.einsum("ktf,ktf->kt", self._spectra.conj(), other._spectra)
+        shape, rises = np.roll(fft.irfft(products), reach, axis=1)[:, : 2 * reach + 1]
+        match = shape * np.maximum(rises, 0)
+        best = 1 + int(match[1:-1].argmax())
+        before, peak, after = match[best - 1 : best + 2].tolist()
+        fraction = np.clip((before - after) / min(2 * (before - 2 * peak + after), -1e-12), -0.5, 0.5)
+        lag_s = (best + float(fraction) - reach) * _FINE_HOP / SAMPLE_RATE_HZ
+        return float(shape[best]), self.onset_s + other.time_s - self.time_s + lag_s
+
+    @cached_property
+    def _outline(self) -> Floats:
+        """The magnitude spectrogram, with the street taken away."""
+        magnitude = np.sqrt(_power(self.excerpt, _FINE_WINDOW, _FINE_HOP)[:, _band(_FINE_WINDOW)])
+        street = (
+            np.median(magnitude[: round(0.7 * _BEFORE_S[self.kind] * SAMPLE_RATE_HZ / _FINE_HOP)], axis=0)
+            + _TINY
+        )
+        if self.kind == "whistle":  # whatever swells at all pitches at once is traffic
+            street = street * np.maximum(np.median(magnitude / street, axis=1, keepdims=True), 1)
+        fade = np.linspace(4, 0, len(magnitude), dtype=np.float32).clip(max=1)[:, None]
+        outline: Floats = np.maximum(magnitude - 2.5 * street, 0) * fade
+        return outline
+
+    @cached_property
+    def _spectra(self) -> NDArray[np.complex64]:
+        # Only the foot of a rise counts, where the direct sound is not yet joined by its echoes.
+        foot = np.minimum(self._outline, self._outline.max() / 2)
+        rises = np.zeros_like(foot)
+        # Against the recent peak, so that the flutter of an echo or a pea counts for little.
+        recent = ndimage.maximum_filter1d(foot, 2 * _RECENT_FRAMES + 1, axis=0, origin=_RECENT_FRAMES)
+        rises[_RISE_FRAMES:] = np.maximum(foot[_RISE_FRAMES:] - recent[:-_RISE_FRAMES], 0)
+        features = np.stack([part / (np.linalg.norm(part) + _TINY) for part in (self._outline, rises)])
+        spectra: NDArray[np.complex64] = fft.rfft(
+            features, 2 * fft.next_fast_len(len(rises) * 2 // 3), axis=1
+        )
+        return spectra
+
+
+def find_marks(samples: Floats, first_s: float) -> list[Mark]:
+    """The strongest whistles and claps in about a minute of 16 kHz sound, apart from its margins."""
+    power = _power(samples, _SCAN_WINDOW, _SCAN_HOP)
+    loudness = power[:, 6:].sum(axis=1)  # without rumble and wind
+    if not (is_sounding := loudness > 0).any():
+        return []
+    street_power = float(np.median(loudness[is_sounding]))
+    power = power[:, _band(_SCAN_WINDOW)]
+    marks = []
+    finds: dict[MarkKind, list[tuple[float, int]]] = {
+        "whistle": _whistles(power, street_power),
+        "clap": _claps(power.sum(axis=1), street_power),
+    }
+    for kind, found in finds.items():
+        inside = [(energy, n * _SCAN_HOP) for energy, n in found if _is_inside(n * _SCAN_HOP, len(samples))]
+        for energy, at in sorted(inside, reverse=True)[:_MARKS_OF_A_KIND]:
+            excerpt = samples[
+                at - round(_BEFORE_S[kind] * SAMPLE_RATE_HZ) : at + round(_AFTER_S[kind] * SAMPLE_RATE_HZ)
+            ]
+            marks.append(Mark(kind, first_s + at / SAMPLE_RATE_HZ, energy, excerpt.copy()))
+    return marks
+
+
+def _is_inside(sample: int, sample_count: int) -> bool:
+    # A little of each margin counts, since two scans can place one mark on opposite sides of their border.
+    return (MARGIN_S - 0.5) * SAMPLE_RATE_HZ <= sample < sample_count - (MARGIN_S - 0.5) * SAMPLE_RATE_HZ
+
+
+def _band(window: int) -> slice:
+    return slice(_LOW_HZ * window // SAMPLE_RATE_HZ, _HIGH_HZ * window // SAMPLE_RATE_HZ)
+
+
+def _power(samples: Floats, window: int, hop: int) -> Floats:
+    spectra = fft.rfft(sliding_window_view(samples, window)[::hop] * np.hanning(window).astype(np.float32))
+    power: Floats = spectra.real**2 + spectra.imag**2
+    return power
+
+
+def _whistles(power: Floats, street_power: float) -> list[tuple[float, int]]:
+    """The energy and first frame of each stretch in which one pitch rises far above its usual level."""
+    steps = (
+        power[: len(power) // _FRAMES_PER_STEP * _FRAMES_PER_STEP]
+        .reshape(-1, _FRAMES_PER_STEP, power.shape[1])
+        .mean(axis=1)
+    )
+    steps = 3 * ndimage.uniform_filter1d(steps, 3, axis=1)
+    parts = np.array_split(steps, max(len(steps) // _BACKGROUND_STEPS, 1))
+    usual = np.concatenate([np.broadcast_to(np.median(part, axis=0), part.shape) for part in parts])
+    usual = usual + np.float32(1e-4 * street_power)
+    over_usual = steps / usual
+    swell = np.maximum(np.median(over_usual, axis=1, keepdims=True), 1)
+    tone = np.where(over_usual > _WHISTLE_PROMINENCE * swell, steps, 0).max(axis=1)
+    lasting = np.minimum(tone[1:], tone[:-1])
+    is_peak = (lasting >= _WHISTLE_OVER_STREET * street_power) & (
+        lasting == ndimage.maximum_filter1d(lasting, 17)
+    )
+    bridged = ndimage.maximum_filter1d(tone, 3)
+    found = {}
+    for peak in np.flatnonzero(is_peak):
+        quiet = np.flatnonzero(np.r_[True, bridged[1:-1] < 0.1 * lasting[peak], True])
+        first, end = quiet[quiet < peak].max(initial=0) + 2, quiet[quiet > peak].min()
+        found[int(first) * _FRAMES_PER_STEP] = float(tone[first:end].sum()) * _FRAMES_PER_STEP
+    return [(energy, frame) for frame, energy in found.items()]
+
+
+def _claps(power: Floats, street_power: float) -> list[tuple[float, int]]:
+    """The energy and frame of each burst that comes at once and is gone within a fifth of a second."""
+    around = sliding_window_view(np.pad(power, 14, mode="edge"), 29)
+    before, after = around[:, 6:12].max(axis=1), around[:, 24:].min(axis=1)
+    is_clap = (power >= around[:, 8:21].max(axis=1)) & (power >= _CLAP_OVER_STREET * street_power)
+    is_clap &= power >= _CLAP_PROMINENCE * np.maximum(before, after)
+    return [(float(around[frame, 13:18].sum()), int(frame)) for frame in np.flatnonzero(is_clap)]

@@ -1,0 +1,100 @@
+"""The sound of one recorder or camera, and the marks in it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from passerby.annotation.footage import JOIN_TOLERANCE_S, videos_at
+from passerby.annotation.marks import MARGIN_S, Mark, find_marks
+from passerby.annotation.video import Video, is_video
+from passerby.arrays import Floats
+from passerby.audio.file import AudioError, AudioFile
+from passerby.audio.finding import find_audio
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.audio.stream import Stream
+from passerby.detection.clock import epoch_s
+from passerby.errors import PasserbyError
+
+_BLOCK_S = 60
+_MARKS_OF_A_KIND = 16
+_SAME_MARK_S = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The sound of one recorder or camera: a file, or a folder of consecutive files."""
+
+    path: Path
+    stream: Stream
+    has_pictures: bool
+    delay_s: float = 0.0
+    """When the sound begins on the track's own clock, which for a camera starts at its first picture."""
+    channel: int | None = None
+    _marks_by_block: dict[int, list[Mark]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_path(cls, path: Path, channel: int | None = None) -> "Track":
+        paths = videos_at(path)
+        if not (paths and is_video(paths[0])):
+            return cls(path, _unbroken(find_audio([path])), False, channel=channel)
+        delay_s = Video.from_path(paths[0]).sound_delay_s
+        return cls(path, Stream(()) if delay_s is None else _unbroken(paths), True, delay_s or 0.0)
+
+    @property
+    def duration_s(self) -> float:
+        return self.delay_s + self.stream.duration_s
+
+    def marks(self, spans_s: Iterable[tuple[float, float]]) -> list[Mark]:
+        """The strongest marks in these spans, each once."""
+        found: list[Mark] = []
+        for first_s, end_s in spans_s:
+            blocks = range(int(max(first_s, 0) // _BLOCK_S), int(min(end_s, self.duration_s) // _BLOCK_S) + 1)
+            nearby = [
+                mark for block in blocks for mark in self._scan(block) if first_s - 1 <= mark.time_s <= end_s
+            ]
+            nearby.sort(key=lambda mark: -mark.energy)
+            for kind in ("whistle", "clap"):
+                for mark in [mark for mark in nearby if mark.kind == kind][:_MARKS_OF_A_KIND]:
+                    if not any(m.kind == kind and abs(m.time_s - mark.time_s) < _SAME_MARK_S for m in found):
+                        found.append(mark)
+        return found
+
+    def ends(self, search_s: float) -> list[tuple[float, float]]:
+        return [(0, search_s), (self.duration_s - search_s, self.duration_s)]
+
+    def _scan(self, block: int) -> list[Mark]:
+        if block not in self._marks_by_block:
+            first_s = block * _BLOCK_S - MARGIN_S
+            count_s = min(_BLOCK_S, self.stream.second_count + 1 - block * _BLOCK_S) + 2 * MARGIN_S
+            samples = read_padded(self.stream, first_s, max(count_s, 2 * MARGIN_S), self.channel)
+            self._marks_by_block[block] = find_marks(samples, first_s + self.delay_s)
+        return self._marks_by_block[block]
+
+
+def _unbroken(paths: Sequence[Path]) -> Stream:
+    files = tuple(map(AudioFile.from_path, paths))
+    for earlier, later in pairwise(files):
+        if earlier.lost_frames != 0:
+            raise AudioError(earlier.path, f"the files after it can't be placed: {earlier.problem}")
+        if earlier.start.time and later.start.time and earlier.start.time != later.start.time:
+            gap_s = epoch_s(later.start.time) - epoch_s(earlier.start.time) - earlier.duration_s
+            if abs(gap_s) > JOIN_TOLERANCE_S:
+                raise PasserbyError(
+                    f"{later.path} doesn't begin where {earlier.path.name} ends, but {gap_s:+.0f} s from it: "
+                    "give each recorder a folder with one unbroken recording."
+                )
+    return Stream(files)
+
+
+def read_padded(stream: Stream, first_s: int, count_s: int, channel: int | None) -> Floats:
+    """Exactly `count_s` seconds of 16 kHz mono, silent where the stream has none."""
+    samples = np.zeros((count_s, SAMPLE_RATE_HZ), np.float32)
+    at_s = max(-first_s, 0)
+    if at_s < count_s and first_s < stream.second_count:
+        for batch in stream.read_seconds(first_s + at_s, count_s - at_s, channel, remove_dc=False):
+            samples[at_s : at_s + len(batch)] = batch.samples
+            at_s += len(batch)
+    return samples.ravel()

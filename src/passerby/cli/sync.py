@@ -1,0 +1,65 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from passerby.cli.console import progress_bars, say
+from passerby.cli.options import Channel
+from passerby.errors import PasserbyError
+
+
+def sync(
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="One file or folder for each recorder, and one for the video."),
+    ],
+    labels: Annotated[Path | None, Option(metavar="CSV", help="The labels that `annotate` wrote.")] = None,
+    root: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="ROOT", help="With --labels: the dataset to add them to."),
+    ] = None,
+    location: Annotated[
+        str | None, Option(help="The location's name in ROOT. Default: the label file's.")
+    ] = None,
+    search: Annotated[str, Option(help="How far from each end of a recording the marks may lie.")] = "15min",
+    video_mark: Annotated[
+        float | None,
+        Option(min=0, max=86_400, metavar="SECONDS", help="When a silent video shows the first mark."),
+    ] = None,
+    channel: Channel = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of CSV.")] = False,
+) -> None:
+    """Align recorders and a video by a whistle or a clap."""
+    from passerby.annotation import syncing
+    from passerby.annotation.aligned_folder import write_aligned
+    from passerby.tables import append_csv
+    from passerby.times import parse_duration
+
+    if (labels is None) != (root is None):
+        raise PasserbyError(
+            "A dataset needs both its labels and a place: give --labels CSV and -o ROOT together."
+        )
+    with progress_bars() as progress:
+        result = syncing.sync(
+            paths,
+            search_s=parse_duration(search),
+            video_mark_s=video_mark,
+            channel=channel,
+            progress=progress,
+        )
+    if as_json:
+        print(result.table().write_json())
+    else:
+        append_csv(result.table(), sys.stdout.buffer, header=True)
+    sys.stdout.flush()
+    for message in [*result.problems, *result.notes]:
+        say(message)
+    if labels and root and result.has_aligned_recorder:
+        with progress_bars() as progress:
+            written = write_aligned(result, labels, root, location, progress)
+        for number, folder in written.items():
+            say(f"Recorder {number} is aligned with the labels in {folder}.")
+    elif labels:
+        say("No recorder could be aligned, so no dataset was written.")
+    raise Exit(1 if result.problems else 0)
