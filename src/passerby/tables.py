@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -236,8 +235,8 @@ def read_text(path: Path) -> str:
 
 
 def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
-    lines = io.StringIO(read_text(path), newline=None)
-    top = list(islice(lines, _ROWS_SEARCHED_FOR_HEADER))
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    top = text.split("\n", _ROWS_SEARCHED_FOR_HEADER)[:_ROWS_SEARCHED_FOR_HEADER]
     try:
         readings = []
         for separator in _SEPARATORS:
@@ -249,7 +248,8 @@ def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
         headings, at, separator = max(readings, key=lambda reading: len(reading[0]))
         if len(headings) > MAX_COLUMNS:
             raise PasserbyError(f"{path} has over {MAX_COLUMNS} columns: remove those that aren't needed.")
-        grid = _split("".join(top[at + 1 :]) + lines.read(), separator, len(headings) + 1)
+        text = text[sum(len(line) + 1 for line in top[: at + 1]) :]
+        grid = _split(text, separator, len(headings) + 1)
     except csv.Error as error:
         raise PasserbyError(
             f"{path} has a quotation mark that isn't closed, or isn't a CSV file: save it again as CSV."
@@ -265,7 +265,9 @@ def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
 def _split(body: str, separator: str, width: int) -> pl.DataFrame:
     schema = {f"column_{n}": pl.String for n in range(width)}
     if '"' not in body:  # Ten times faster, which counts for label files.
-        cells = pl.Series(body.split("\n")).str.split_exact(separator, width - 1)
+        pieces = (piece[0] for piece in re.finditer(r"(?s).{1,1000000}[^\n]*\n?|$", body))
+        lines = (pl.Series(piece.removesuffix("\n").split("\n")) for piece in pieces)
+        cells = pl.concat(each.str.split_exact(separator, width - 1) for each in lines)
         return cells.struct.rename_fields(list(schema)).struct.unnest()
     rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
     return pl.DataFrame([(row + [""] * width)[:width] for row in rows], schema, orient="row")

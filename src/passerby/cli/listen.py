@@ -45,6 +45,7 @@ def listen(
     """Listen live, and print one line of JSON a second. No audio is kept."""
     with _stop_signal() as stop:
         from passerby.activity.bins import parse_bin
+        from passerby.detection.folder import SECONDS
         from passerby.detection.live.listening import Listening
         from passerby.detection.live.source import Source
         from passerby.detection.model import Model
@@ -70,7 +71,7 @@ def listen(
                     print(json.dumps(second), flush=True)
         except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if folder:
+    if folder and (folder / SECONDS).exists():
         from passerby.activity.report import build_report
 
         report = build_report(folder)

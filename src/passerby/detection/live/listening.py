@@ -2,16 +2,19 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
+from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from passerby.detection.clock import epoch_s
 from passerby.detection.detector import Detector
-from passerby.detection.folder import DEFAULT_BIN_S, Manifest, ModelNote
+from passerby.detection.folder import DEFAULT_BIN_S, Manifest, ModelNote, claimed
 from passerby.detection.live.journal import Journal, open_journal
 from passerby.detection.live.receiver import Arrival, Break, Receiver
 from passerby.detection.live.source import Source
@@ -56,12 +59,25 @@ class Listening:
             source="listen", model=note, bin_s=self.bin_s, zone=self.zone and zone_name(self.zone)
         )
         with ExitStack() as stack:
+            if self.folder:
+                stack.enter_context(claimed(self.folder, "listen"))
+            happenings = stack.enter_context(closing(Receiver(self.source, self.stop).happenings()))
+            # No table is begun before audio comes, so that a mistyped address leaves nothing behind.
+            if (first := next(happenings, None)) is None:
+                return
+            if isinstance(first, Break):
+                raise PasserbyError(
+                    f"No audio came from {self.source.label} ({first.cause or 'it is empty'}): "
+                    f"{self.source.remedy}."
+                )
             journal = stack.enter_context(open_journal(self.folder, manifest)) if self.folder else None
             run = _Run(self, journal, note.counts_people)
             stack.callback(run.end_connection, None)  # Also when the reader of the seconds goes away.
-            for happening in stack.enter_context(closing(Receiver(self.source, self.stop).happenings())):
+            deadline_s = time.monotonic() + self.duration_s
+            for happening in chain([first], happenings):
                 yield from run.take(happening) if isinstance(happening, Arrival) else run.lose(happening)
-                if run.heard_s >= self.duration_s:
+                is_down_at_the_end = isinstance(happening, Break) and time.monotonic() >= deadline_s
+                if run.heard_s >= self.duration_s or is_down_at_the_end:
                     break
             yield from run.end_connection(None)
 
@@ -79,7 +95,7 @@ class _Connection:
 
 class _Run:
     def __init__(self, settings: Listening, journal: Journal | None, with_count: bool) -> None:
-        self.heard_s = 0.0
+        self.heard_s = Fraction()
         self._settings, self._journal, self._with_count = settings, journal, with_count
         self._recorder = " ".join((settings.recorder or "").split()) or settings.source.label
         self._connection: _Connection | None = None
@@ -97,7 +113,7 @@ class _Run:
         wanted_s = min(self._settings.duration_s - self.heard_s, len(arrival.samples) / layout[0] + 1)
         samples = arrival.samples[: math.ceil(wanted_s * layout[0])]
         live.frames += len(samples)
-        self.heard_s += len(samples) / layout[0]
+        self.heard_s += Fraction(len(samples), layout[0])
         if self._settings.start is None and (
             step_s := live.clock.observe(live.frames / layout[0], arrival.arrived_s)
         ):
@@ -108,10 +124,6 @@ class _Run:
 
     def lose(self, loss: Break) -> Iterator[Second]:
         source = self._settings.source
-        if not self.heard_s:
-            raise PasserbyError(
-                f"No audio came from {source.label} ({loss.cause or 'it is empty'}): {source.remedy}."
-            )
         if self._connection and loss.cause:
             self._settings.tell(f"Lost {source.label} ({loss.cause}).{' Reconnecting.' * source.reconnects}")
         yield from self.end_connection(
@@ -126,7 +138,7 @@ class _Run:
             channel=settings.channel,
             radius_m=settings.radius_m,
         )
-        began_s = first.arrived_s - len(first.samples) / first.sample_rate_hz
+        began_s = first.began_s
         if self._clock_ahead_s is None and settings.start:
             start_s = epoch_s(localise(settings.start, settings.zone))
             self._clock_ahead_s = began_s - start_s

@@ -9,11 +9,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from passerby.arrays import Floats
-from passerby.detection.live.source import Block, Source, SourceError
+from passerby.detection.live.capture import Block, SourceError
+from passerby.detection.live.source import Source
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.5, 10.0
 _MOST_WAITING_BLOCKS = 2_000
 _POLL_S = 0.2
+_LONGEST_PROBE_S = 5
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,14 @@ class Arrival:
     sample_rate_hz: int
     samples: Floats
     arrived_s: float
-    """By the system's clock, since 1970."""
+    opened_s: float
+    """When its connection was opened. Both are by the system's clock, since 1970."""
+
+    @property
+    def began_s(self) -> float:
+        """When a connection's first audio was heard, which is before FFmpeg has finished probing it."""
+        latest_s = self.arrived_s - len(self.samples) / self.sample_rate_hz
+        return self.opened_s if 0 < latest_s - self.opened_s < _LONGEST_PROBE_S else latest_s
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,6 @@ class Receiver:
     def __init__(self, source: Source, stop: threading.Event) -> None:
         self._source, self._stop = source, stop
         self._closed = threading.Event()
-        self._latest_file: tuple[int, int] | None = None
         self._queue: queue.Queue[Arrival | Break | Exception | None] = queue.Queue(_MOST_WAITING_BLOCKS)
 
     def happenings(self) -> Generator[Arrival | Break, None, None]:
@@ -67,18 +75,20 @@ class Receiver:
                 return self._queue.put(item, timeout=_POLL_S)
 
     def _keep_connected(self) -> None:
-        wait_s = _FIRST_RETRY_S
+        wait_s, finished_file = _FIRST_RETRY_S, None
         while not self._closed.is_set():
-            cause = "the stream closed" if self._source.reconnects else None
+            file, opened_s = None, time.time()
             try:
                 with closing(self._source.blocks()) as blocks:
                     for block in blocks:
-                        if self._closed.is_set():
+                        file = file or _file_begun_by(block)
+                        # A plain file starts again on each connection, which is not new audio.
+                        if self._closed.is_set() or (file and file == finished_file):
                             return
-                        if self._is_replay(block):
-                            return self._put(Break(None))
-                        self._put(Arrival(block.sample_rate_hz, block.samples, time.time()))
+                        self._put(Arrival(block.sample_rate_hz, block.samples, time.time(), opened_s))
                         wait_s = _FIRST_RETRY_S
+                finished_file = file
+                cause = "the stream closed" if self._source.reconnects and not file else None
             except SourceError as error:
                 cause = str(error)
             self._put(Break(cause))
@@ -87,12 +97,7 @@ class Receiver:
             self._closed.wait(wait_s)
             wait_s = min(2 * wait_s, _LONGEST_RETRY_S)
 
-    def _is_replay(self, block: Block) -> bool:
-        """An address that serves a plain file starts it again on each connection, which is not new audio."""
-        if block.file_bytes is None:
-            return False
-        earlier, self._latest_file = (
-            self._latest_file,
-            (block.file_bytes, zlib.crc32(block.samples.tobytes())),
-        )
-        return earlier == self._latest_file
+
+def _file_begun_by(block: Block) -> tuple[int, int] | None:
+    """What tells one file from another, or None for a stream of no declared length."""
+    return (block.file_bytes, zlib.crc32(block.samples.tobytes())) if block.file_bytes else None
