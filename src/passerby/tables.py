@@ -265,9 +265,7 @@ def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
 def _split(body: str, separator: str, width: int) -> pl.DataFrame:
     schema = {f"column_{n}": pl.String for n in range(width)}
     if '"' not in body:  # Ten times faster, which counts for label files.
-        pieces = (piece[0] for piece in re.finditer(r"(?s).{1,1000000}[^\n]*\n?|$", body))
-        lines = (pl.Series(piece.removesuffix("\n").split("\n")) for piece in pieces)
-        cells = pl.concat(each.str.split_exact(separator, width - 1) for each in lines)
+        cells = pl.Series(body.split("\n")).str.split_exact(separator, width - 1)
         return cells.struct.rename_fields(list(schema)).struct.unnest()
     rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
     return pl.DataFrame([(row + [""] * width)[:width] for row in rows], schema, orient="row")
