@@ -56,3 +56,15 @@ def dask_cluster():
 
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def detect(cli, tmp_path):
+    """Run `detect` into a folder of the test's own, and give what it wrote."""
+    from recordings import Results
+
+    def run(*arguments, into="results"):
+        outcome = cli("detect", *arguments, "-o", tmp_path / into)
+        return Results(tmp_path / into, outcome.status, outcome.err)
+
+    return run

@@ -50,7 +50,7 @@ class AudioFile:
     lost_frames: int | None = 0
     """How much audio is missing from the file; None where that is unknown."""
     version: tuple[int, int] = (0, 0)
-    """Size and modification time, which tell a cache when the file has changed."""
+    """Size and time of last change, which tell a cache when the file has changed."""
 
     @property
     def duration_s(self) -> float:
@@ -74,7 +74,7 @@ class AudioFile:
             raise _unreadable(path, error) from error
         if file.duration_s > MOST_DAYS * 86_400:
             raise AudioError(path, f"it claims to last over {MOST_DAYS} days: split it, or {_COPY_AGAIN}")
-        return replace(file, version=(status.st_size, status.st_mtime_ns))
+        return replace(file, version=(status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)))
 
     def blocks(
         self, first_frame: int = 0, count: int | None = None, on_gap: Callable[[], None] = lambda: None

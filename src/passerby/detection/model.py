@@ -25,7 +25,7 @@ from passerby.detection.model_info import (
 )
 from passerby.errors import PasserbyError
 
-BUILT_IN_PATH = Path(__file__).with_name("built_in.onnx")
+BUILT_IN_PATH = Path(__file__).resolve().with_name("built_in.onnx")
 
 _MOST_BYTES = 2**31  # the limit of ONNX's file format
 _ENCODER_BATCH_S = {"cpu": 16, "cuda": 256}

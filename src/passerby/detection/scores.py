@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from passerby.arrays import Floats
+from passerby.arrays import Bools, Floats
 from passerby.audio.seconds import Seconds
 from passerby.detection.model import Model
 
@@ -68,10 +68,16 @@ class Scorer:
     def add(self, seconds: Seconds) -> None:
         """Take the next seconds of the stream."""
         if seconds:
-            self._embeddings.append(self._model.embed(seconds.samples))
-            measures = [seconds.level_dbfs, seconds.clipped_share, seconds.usable]
-            self._measures.append(np.array(measures, np.float32).T)
-            self._heard_to_s += len(seconds)
+            embeddings = self._model.embed(seconds.samples)
+            self.add_encoded(embeddings, seconds.level_dbfs, seconds.clipped_share, seconds.usable)
+
+    def add_encoded(
+        self, embeddings: Floats, level_dbfs: Floats, clipped_share: Floats, usable: Bools
+    ) -> None:
+        """Take the next seconds where their embeddings are already known."""
+        self._embeddings.append(embeddings)
+        self._measures.append(np.array([level_dbfs, clipped_share, usable], np.float32).T)
+        self._heard_to_s += len(embeddings)
 
     def take(self, ended: bool = False) -> Scores:
         """Give the results that later audio can't change, or all the rest once the stream has ended."""

@@ -1,7 +1,7 @@
 """Long audio as jobs of a quarter of an hour, which any worker can score in any order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from passerby.audio.frontend import SAMPLE_RATE_HZ
 from passerby.audio.seconds import RESAMPLER_DELAY_S
 from passerby.audio.stream import Stream
 from passerby.detection.detector import Detector, check_sample_rate, checked_frames
-from passerby.detection.model import Model
+from passerby.detection.model import BUILT_IN_PATH, Model
 from passerby.detection.scores import Scorer, Scores
 from passerby.errors import PasserbyError
 from passerby.parallel import open_workers
@@ -23,7 +23,7 @@ SPAN_S = 900
 class Scoring:
     """Which model scores, and how. It is small enough to travel to a cluster's workers."""
 
-    model_path: Path
+    model_path: Path | None
     model_sha256: str
     radius_m: int | None = None
     channel: int | None = None
@@ -32,13 +32,17 @@ class Scoring:
     @classmethod
     def from_model(cls, model: Model, radius_m: int | None = None, channel: int | None = None) -> "Scoring":
         model.info.pedestrian_output(radius_m)
-        return cls(model.path, model.sha256, radius_m, channel, model.device)
+        # A worker has its own copy of the built-in model, wherever it is installed.
+        path = None if model.path == BUILT_IN_PATH else model.path
+        return cls(path, model.sha256, radius_m, channel, model.device)
 
     def load(self) -> Model:
         """The model, on whichever machine runs the job."""
         model = Model.load(self.model_path, self.device)
         if model.sha256 != self.model_sha256:
-            raise PasserbyError(f"{self.model_path} is not the model that this run began with: run again.")
+            raise PasserbyError(
+                f"{model.path} is not the model that this run began with: give every worker the same one."
+            )
         return model
 
 
@@ -51,8 +55,6 @@ class Span:
     first_s: int
     end_s: int
     scoring: Scoring
-    problems: dict[Path, str] | None = field(default=None, compare=False)
-    """Collects each file's trouble. Without it, an unreadable file raises an error."""
 
 
 def spans_of(stream: Stream, model: Model, scoring: Scoring, seconds: range | None = None) -> Iterator[Span]:
@@ -65,8 +67,11 @@ def spans_of(stream: Stream, model: Model, scoring: Scoring, seconds: range | No
         yield Span(stream.excerpt(from_s, to_s + RESAMPLER_DELAY_S), from_s, first_s, end_s, scoring)
 
 
-def score_span(span: Span) -> Scores:
-    """Score a span exactly as a detector that had heard the whole stream would."""
+def score_span(span: Span, problems: dict[Path, str] | None = None) -> Scores:
+    """Score a span exactly as a detector that had heard the whole stream would.
+
+    `problems` collects each file's trouble. Without it, an unreadable file raises an error.
+    """
     model = span.scoring.load()
     from_s, to_s = model.info.context(span.first_s, span.end_s)
     scorer = Scorer(model, span.scoring.radius_m, from_s)
@@ -75,7 +80,7 @@ def score_span(span: Span) -> Scores:
         to_s - from_s,
         span.scoring.channel,
         model.info.front_end.remove_dc,
-        span.problems,
+        problems,
     ):
         scorer.add(seconds)
     return scorer.take(ended=True)[span.first_s - from_s : span.end_s - from_s]

@@ -124,6 +124,16 @@ def _step(rng: Generator) -> Doubles:
     return sound
 
 
+def _applause(rng: Generator) -> Doubles:
+    """From one pair of hands to a small crowd, each at its own pace and pitch."""
+    time_s, sound = _times(0.08), np.zeros(len(_times()))
+    for _ in range(int(_log_uniform(1, 25, rng))):
+        clap = _hiss(time_s, rng.uniform(800, 2600), 0.8, rng) * np.exp(-time_s / rng.uniform(0.003, 0.009))
+        at_s = np.cumsum(rng.normal(1, 0.06, 40) / rng.uniform(2.5, 6)) - rng.uniform(0, 0.4)
+        sound += _strikes(at_s, rng.lognormal(0, 0.25, 40), clap) * rng.uniform(0.3, 1)
+    return sound
+
+
 def _engine(rng: Generator) -> Doubles:
     """Firing harmonics that follow the revs, diesel knock, and tyre roar."""
     time_s = _times()
@@ -259,6 +269,7 @@ def _bell(rng: Generator) -> Doubles:
 _MAKERS: dict[str, tuple[Callable[[Generator], Doubles], ...]] = {
     "speech": (_speech,),
     "step": (_step,),
+    "applause": (_applause,),
     "vehicle": (_engine, _tyres),
     "signal": (_siren, _horn),
     "machine": (_motor, _motor, _breaker),

@@ -1,0 +1,105 @@
+"""From a trained network to the built-in model's file: calibration and threshold from the `valid` split."""
+
+import tempfile
+from collections.abc import Iterable
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import JsonValue
+from scipy.special import expit
+from torch import nn
+
+from passerby.arrays import Floats
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.audio.seconds import SecondCutter
+from passerby.datasets.bank import SoundBank
+from passerby.detection.model import Model
+from passerby.detection.model_info import Calibration, ModelInfo
+from passerby.evaluation.fitting import fit_calibration
+from passerby.evaluation.trials import Trial, clip_trials, mixture_trials, road_traffic
+from passerby.training.builtin.distillation import OUTPUTS
+from passerby.training.builtin.network import EMBEDDING_SIZE, FRONT_END, Encoder
+from passerby.training.context_head import ContextHead
+from passerby.training.export import write_model
+
+FLAGGED_VEHICLE_SHARE = 0.02
+TEACHER_SHARE = 0.5
+"""How much of the score is the network's guess at what YAMNet would say."""
+
+# The shares of time that the probabilities suit. The first two are those of ASPED's roadside.
+_PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1}
+_PEOPLE = ((("speech",), 90), (("footsteps", "step"), 90), (("crowd",), 60), (("human_other",), 30))
+_SNRS_DB = (-10, 0, 15)
+
+
+def write_built_in(
+    path: Path, encoder: Encoder, head: ContextHead, bank: SoundBank, card: dict[str, JsonValue]
+) -> None:
+    """Calibrate a network that `Distillation` trained, and write it as a model file."""
+    encoder, head = deepcopy(encoder).cpu().fold_norms(), _with_final_outputs(head)
+    info = ModelInfo(
+        front_end=FRONT_END,
+        embedding_size=EMBEDDING_SIZE,
+        outputs=tuple(_PRIORS),
+        past_s=head.past_s,
+        future_s=head.future_s,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        write_model(Path(scratch, "raw.onnx"), encoder, head, info)
+        calibration, threshold = _fit(Model.load(Path(scratch, "raw.onnx")), bank.select(split="valid"))
+    fitted = {"calibration": calibration, "thresholds": {"pedestrian": threshold}, "card": card}
+    write_model(path, encoder, head, info.model_copy(update=fitted))
+
+
+def _with_final_outputs(trained: ContextHead) -> ContextHead:
+    """Both views of people are linear in the same features, so their blend is one more row of weights."""
+    blend = torch.zeros(len(_PRIORS), len(OUTPUTS))
+    for row, name in enumerate(_PRIORS):
+        blend[row, OUTPUTS.index(name)] = 1
+    blend[0] *= 1 - TEACHER_SHARE
+    blend[0, OUTPUTS.index("teacher")] = 3 * TEACHER_SHARE
+    head = deepcopy(trained).cpu()
+    state = {"weight": blend @ head.exit.weight, "bias": blend @ head.exit.bias}
+    head.exit = nn.Linear(head.exit.in_features, len(_PRIORS))
+    head.exit.load_state_dict(state)
+    return head
+
+
+def _fit(model: Model, valid: SoundBank) -> tuple[dict[str, Calibration], float]:
+    nobody = valid.select(people=False)
+    mixtures = [
+        trial
+        for seed, (roles, count) in enumerate(_PEOPLE, 100)
+        if (people := valid.select(role=roles, people=True))
+        for noises in (nobody, road_traffic(valid))
+        for trial in mixture_trials(people, noises, _SNRS_DB, count // 2, seed)
+    ]
+    by_role = {role: _logits(model, clip_trials(valid.select(role=role))) for role in {c.role for c in valid}}
+
+    def without(*roles: str) -> Floats:
+        return np.concatenate([by_role[role] for role in sorted(by_role) if role not in roles])
+
+    present_and_absent = (
+        [_logits(model, (trial for trial in mixtures if trial.people is side)) for side in (True, False)],
+        # Crowds and machines are often recorded beside a road.
+        [_logits(model, clip_trials(road_traffic(valid))), without("vehicle", "crowd", "machine")],
+        [by_role["weather"], without("weather", "nature")],
+    )
+    calibration = {}
+    for column, (name, (present, absent)) in enumerate(zip(_PRIORS, present_and_absent, strict=True)):
+        reference = np.arange(len(present) + len(absent)) < len(present)
+        scale, bias = fit_calibration(reference, np.concatenate([present, absent])[:, column], _PRIORS[name])
+        calibration[name] = Calibration(scale=scale, bias=bias)
+    edge, fit = np.quantile(by_role["vehicle"][:, 0], 1 - FLAGGED_VEHICLE_SHARE), calibration["pedestrian"]
+    return calibration, float(expit(fit.scale * edge + fit.bias))
+
+
+def _logits(model: Model, trials: Iterable[Trial]) -> Floats:
+    """Uncalibrated `[seconds, outputs]` of the trials' usable seconds."""
+    parts = [np.empty((0, len(_PRIORS)), np.float32)]
+    for trial in trials:
+        seconds = SecondCutter(SAMPLE_RATE_HZ).feed(trial.samples[:, None])
+        parts.append(model.logits(model.embed(seconds.samples), seconds.usable)[seconds.usable])
+    return np.concatenate(parts)

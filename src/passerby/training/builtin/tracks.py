@@ -1,0 +1,160 @@
+"""Tracks: one source each, varied and placed in time, ready to be mixed into scenes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from numpy.random import Generator
+from scipy import fft
+
+from passerby.arrays import Floats
+from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.simulation import acoustics
+from passerby.training.builtin.sources import Group, Sources
+
+SCENE_S = 16
+SCENE_SAMPLES = SCENE_S * SAMPLE_RATE_HZ
+
+_FRAME_SAMPLES = 512
+_LONGEST_PIECE_S = 8
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How a kind of track is drawn."""
+
+    pools: dict[str, float]
+    count: float
+    """How many tracks of this kind are made, relative to the others."""
+    layers: tuple[int, int] = (1, 1)
+    """The least and most sources that sound together."""
+    pause_s: float = 0.0
+    """The longest pause between clips; with none they follow without a seam."""
+    whole: float = 0.15
+    """The chance that it lasts for the whole scene."""
+    speeds: tuple[float, float] = (0.72, 1.4)
+    stretched: float = 0.1
+    """The chance that it is drawn out in time at the same pitch, which makes calls of words."""
+    moving: float = 0.3
+    reversed: float = 0.15
+    walked: bool = False
+
+
+KINDS = {
+    "talk": Kind(
+        {"speech": 9, "child": 2, "synthetic_speech": 0.6}, 10, (1, 2), 1.2, 0.2, (0.85, 1.22), reversed=0.05
+    ),
+    "calls": Kind(
+        {"child": 6, "speech": 2, "outburst": 3}, 8, (1, 4), 2.5, 0.5, (0.95, 1.5), 0.55, reversed=0.1
+    ),
+    "babble": Kind({"speech": 3, "child": 2}, 4, (3, 7), 0.8, 0.6, (0.85, 1.35), 0.2),
+    "crowd": Kind({"crowd": 1}, 1, whole=0.6, speeds=(0.85, 1.3)),
+    "noises": Kind({"human_other": 9, "synthetic_applause": 1}, 7, pause_s=2, speeds=(0.8, 1.25), reversed=0),
+    "walk": Kind(
+        {"footsteps": 1}, 3, (1, 2), whole=0.25, speeds=(0.7, 1.4), stretched=0, moving=0.5, reversed=0
+    ),
+    "steps": Kind(
+        {"step": 7, "synthetic_step": 3}, 8, (1, 2), whole=0.25, stretched=0, moving=0.5, walked=True
+    ),
+    "traffic": Kind({"vehicle": 7, "synthetic_vehicle": 3}, 10, whole=1, moving=0.55, reversed=0.3),
+    "weather": Kind({"weather": 8, "synthetic_weather": 2}, 5, whole=0.9, moving=0.1),
+    "machine": Kind({"machine": 3, "appliance": 2, "synthetic_machine": 4}, 6, pause_s=0.3, whole=0.6),
+    "nature": Kind({"nature": 9, "synthetic_nature": 1}, 7, (1, 2), 0.5, 0.7),
+    "animal": Kind({"animal": 1}, 6, (1, 2), 1.5, 0.3, (0.65, 1.5), reversed=0.05),
+    "signal": Kind({"signal": 6, "synthetic_signal": 4}, 5, (1, 2), 1.0, 0.4),
+    "music": Kind({"music": 7, "synthetic_music": 3}, 7, (1, 3), 0.2, 0.5, (0.6, 1.7), moving=0.1),
+    "clatter": Kind({"domestic": 6, "knock": 2, "other": 2}, 7, pause_s=2, whole=0.3, reversed=0.1),
+    "street": Kind({"street": 1}, 5, whole=1, speeds=(0.85, 1.2), stretched=0, moving=0.05, reversed=0.05),
+    "odd": Kind(
+        dict.fromkeys(
+            ("speech", "outburst", "animal", "music", "signal", "machine", "domestic", "street"), 1.0
+        ),
+        5,
+        (1, 3),
+        1.0,
+        0.5,
+        (0.45, 2.2),
+        0.3,
+        reversed=0.3,
+    ),
+    "floor": Kind({}, 1),
+}
+
+
+def make_track(name: str, sources: Sources, rng: Generator) -> Floats:
+    """`SCENE_S` seconds of one kind of sound, at any level."""
+    kind = KINDS[name]
+    if sources.has(kind.pools):
+        duration_s = SCENE_S if rng.random() < kind.whole else rng.uniform(2, 12)
+        layer_count = rng.integers(kind.layers[0], kind.layers[1] + 1)
+        sound = np.zeros(int(duration_s * SAMPLE_RATE_HZ), np.float32)
+        for _ in range(layer_count):
+            sound += _layer(kind, sources.group(kind.pools, rng), len(sound), rng) * rng.uniform(0.35, 1)
+        if rng.random() < kind.moving:
+            time_s = np.arange(0, len(sound), 16) / SAMPLE_RATE_HZ - rng.uniform(0.1, 0.9) * duration_s
+            envelope = acoustics.pass_by_envelope(time_s, rng.uniform(0.6, 5), 1).astype(np.float32)
+            sound *= envelope.repeat(16)[: len(sound)]
+    else:
+        sound = acoustics.coloured_noise(SCENE_SAMPLES, rng.uniform(-7, 0), rng)
+    response = acoustics.microphone_response(rng.uniform(1, 7), rng)
+    if rng.random() < 0.7:
+        room = acoustics.impulse_response(rng.uniform(0.2, 1.7), rng.uniform(-9, 14), rng)
+        response = acoustics.convolve(room, response)
+    sound = acoustics.convolve(sound, response)[:SCENE_SAMPLES]
+    first = rng.integers(SCENE_SAMPLES - len(sound) + 1)
+    return np.pad(sound, (first, SCENE_SAMPLES - len(sound) - first))
+
+
+def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
+    """One source's clips, one after another."""
+    speed = float(np.exp(rng.uniform(*np.log(kind.speeds))))
+    if kind.walked:
+        picks = (group[rng.integers(len(group))] for _ in range(5))
+        steps = [_at_speed(step, speed * rng.uniform(0.92, 1.08)) for step in picks]
+        walk = acoustics.lay_out_walk(steps, length / SAMPLE_RATE_HZ, rng.uniform(0.33, 0.75), rng)
+        return np.pad(walk, (0, 1))[:length]
+    stretch = rng.uniform(1.2, 3) if rng.random() < kind.stretched else 1
+    direction = -1 if rng.random() < kind.reversed else 1
+    sound = np.zeros(length, np.float32)
+    position = (
+        int(rng.uniform(-0.5, 0.2 * kind.pause_s) * SAMPLE_RATE_HZ) if kind.pause_s else -SAMPLE_RATE_HZ // 4
+    )
+    while position < length:
+        clip = group[rng.integers(len(group))]
+        wanted = int(
+            min(length - position + SAMPLE_RATE_HZ, _LONGEST_PIECE_S * SAMPLE_RATE_HZ) * speed / stretch
+        )
+        first = rng.integers(max(len(clip) - wanted, 0) + 1)
+        piece = _at_speed(clip[first : first + wanted][::direction], speed * rng.uniform(0.97, 1.03))
+        piece = _stretched(piece, stretch) if stretch > 1 else piece
+        # Pieces that follow without a pause cross-fade at equal power.
+        fade = min(len(piece) // 4, SAMPLE_RATE_HZ // (200 if kind.pause_s else 4))
+        ramp = np.sqrt(np.linspace(0, 1, fade, dtype=np.float32))
+        piece[:fade] *= ramp
+        piece[len(piece) - fade :] *= ramp[::-1]
+        inside = piece[max(-position, 0) : length - position]
+        sound[max(position, 0) :][: len(inside)] += inside
+        position += max(len(piece) - fade, 800) + int(rng.uniform(0, kind.pause_s) * SAMPLE_RATE_HZ)
+    return sound
+
+
+def _at_speed(clip: Floats, speed: float) -> Floats:
+    """Play faster and higher, or slower and lower."""
+    played: Floats = soxr.resample(np.ascontiguousarray(clip), round(speed * 200), 200, "LQ")
+    return played
+
+
+def _stretched(clip: Floats, factor: float) -> Floats:
+    """Draw a sound out in time at the same pitch, by overlapping grains where they match best."""
+    hop = _FRAME_SAMPLES // 2
+    padded = np.pad(clip, (0, 4 * _FRAME_SAMPLES))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, _FRAME_SAMPLES)
+    starts = (np.arange(max(int(len(clip) * factor / hop), 2)) * hop / factor).astype(int)
+    # Each grain moves by whole periods from where it would follow the last one, which keeps voiced sound smooth.
+    power = np.abs(fft.rfft(windows[starts], 2 * _FRAME_SAMPLES)) ** 2
+    periods = 32 + fft.irfft(power)[:, 32:hop].argmax(axis=1)
+    chosen = [0]
+    for start, period in zip(starts[1:].tolist(), periods[1:].tolist(), strict=True):
+        chosen.append(start + (chosen[-1] + hop - start) % period)
+    grains = windows[chosen] * np.hanning(_FRAME_SAMPLES + 1)[:-1].astype(np.float32)
+    return np.asarray((grains[1:, :hop] + grains[:-1, hop:]).ravel())

@@ -1,0 +1,91 @@
+"""The built-in model hears real people, and its recipe runs from sounds to a model file."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from recordings import RATE, street
+
+import passerby
+from passerby.datasets.bank import SoundBank
+from passerby.detection.model import Model
+from passerby.evaluation.metrics import auc
+from passerby.evaluation.trials import clip_trials, mixture_trials, road_traffic
+from passerby.parallel import open_workers
+from passerby.progress import silent
+from passerby.training.builtin.distillation import Schedule
+from passerby.training.builtin.network import FRONT_END, Encoder
+from passerby.training.builtin.recipe import train_built_in
+from passerby.training.builtin.scenes import Mixer
+from passerby.training.builtin.sources import Sources
+
+TINY = Schedule(steps=4, scenes_per_step=2, tracks=20, synthetic_clips=1, epochs=2)
+
+
+@pytest.fixture(scope="module")
+def bank(shared):
+    return SoundBank.from_folder(shared / "sounds")
+
+
+@pytest.fixture(scope="module")
+def few(bank):
+    """Two short clips of each role in each split."""
+    short = bank.where(lambda clip: clip.duration_s < 11 and "horn" not in clip.label)
+    pairs = sorted({(clip.split, clip.role) for clip in short})
+    clips = [clip for pair in pairs for clip in short.select(*pair).clips[:2]]
+    return SoundBank((*clips, *road_traffic(short.select("valid")).clips[:2]))
+
+
+def mean_of(column, trials):
+    return np.array([passerby.detect(trial.samples, RATE)[column].mean() for trial in trials], float)
+
+
+@pytest.mark.parametrize(("roles", "least_auc"), [("speech", 0.97), (("footsteps", "step"), 0.9)])
+def test_it_hears_real_people_in_real_traffic(bank, roles, least_auc):
+    valid = bank.select(split="valid")
+    trials = list(mixture_trials(valid.select(role=roles), road_traffic(valid), [-5, 5], 30))
+    assert auc(np.array([trial.people for trial in trials]), mean_of("p_pedestrian", trials)) > least_auc
+
+
+def test_it_tells_traffic_from_weather(bank):
+    valid = bank.select(split="valid")
+    traffic = list(clip_trials(road_traffic(valid)))[::6]
+    trials = traffic + list(clip_trials(valid.select(role="weather")))
+    is_traffic = np.arange(len(trials)) < len(traffic)
+    assert auc(is_traffic, mean_of("p_vehicle", trials)) > 0.8
+    assert auc(~is_traffic, mean_of("p_weather", trials)) > 0.8
+    assert mean_of("p_pedestrian", traffic).mean() < 0.08
+
+
+def test_scenes_are_heard_through_the_same_front_end_as_files(few):
+    with open_workers(1) as workers:
+        mixer = Mixer(Sources.from_bank(few, 1, 0, workers), 1, 0, "cpu", workers, silent)
+    seconds = street().reshape(-1, RATE)
+    mel = mixer.spectra(torch.from_numpy(seconds)).square().numpy() @ FRONT_END.filter_bank()
+    np.testing.assert_allclose(mel, FRONT_END.mel(seconds), rtol=1e-3)
+
+
+def test_the_encoder_comes_back_from_the_model_file():
+    mel = FRONT_END.mel(street().reshape(-1, RATE))
+    with torch.no_grad():
+        embeddings = Encoder.from_model_file()(torch.from_numpy(mel))
+    np.testing.assert_allclose(embeddings, Model.load().embed_mel(mel), atol=1e-3)
+
+
+def test_the_recipe_resumes_to_the_same_model_and_never_reads_test_sounds(shared, few, tmp_path, monkeypatch):
+    monkeypatch.setattr("passerby.training.builtin.finishing._PEOPLE", [(("speech",), 4)])
+    guarded = SoundBank(tuple(replace(c, path=tmp_path / "absent") if c.split == "test" else c for c in few))
+    teacher, steps = shared / "weights/yamnet.tflite", []
+
+    def stop_in_the_second_epoch(stage, done, total):
+        steps.extend([done] * (stage == "Training"))
+        if steps == [0.5, 1, 1.5]:
+            raise InterruptedError
+
+    train_built_in(tmp_path / "whole/m.onnx", guarded, teacher, TINY)
+    with pytest.raises(InterruptedError):
+        train_built_in(tmp_path / "m.onnx", guarded, teacher, TINY, progress=stop_in_the_second_epoch)
+    train_built_in(tmp_path / "m.onnx", guarded, teacher, TINY, progress=stop_in_the_second_epoch)
+    assert steps == [0.5, 1, 1.5, 1.5, 2]
+    assert Model.load(tmp_path / "m.onnx").sha256 == Model.load(tmp_path / "whole/m.onnx").sha256
