@@ -47,11 +47,7 @@ def people(watcher: Watcher) -> None:
 
 
 def vehicles(watcher: Watcher) -> None:
-    print(
-        "\n| Clip | Zone-seconds | With a vehicle | Agrees | Missed | Extra | `busFrame` agrees |\n"
-        + "|---" * 7
-        + "|"
-    )
+    print("\n| Clip | Zone-seconds | Vehicle | Agrees | Missed | Extra | Bus agrees |\n" + "|---" * 7 + "|")
     for (name,), truth in (
         pl.read_csv(VIDEOS / "urbansas_vehicles.csv")
         .filter(visibility=1)

@@ -16,6 +16,7 @@ from passerby.simulation import acoustics
 RATE_HZ = 16_000
 FILE_RATES_HZ = (16_000, 22_050, 32_000, 44_100, 48_000)
 ROAD_LABELS = ("car", "bus", "tram", "engine", "engine_idling")
+BUSY_LABELS = (*ROAD_LABELS, "car_horn", "siren", "chirping_birds")
 
 
 def whistle(rng: np.random.Generator) -> np.ndarray:
@@ -43,55 +44,61 @@ def traffic(bank: SoundBank, duration_s: float, rng: np.random.Generator) -> np.
 
 
 def record(
-    path: Path, street: np.ndarray, mark: np.ndarray | None, at_s: float, rng: np.random.Generator
+    path: Path,
+    street: np.ndarray,
+    mark: np.ndarray | None,
+    at_s: float,
+    snr_db: float,
+    rng: np.random.Generator,
 ) -> Track:
-    """Add the mark with its own echoes, and save at a random sample rate."""
+    """Add the mark with its own echoes, `snr_db` over the traffic, and save at a random sample rate."""
     if mark is not None:
         echoes = acoustics.impulse_response(rng.uniform(0.3, 1.2), rng.uniform(3, 12), rng)
         heard, first = acoustics.convolve(mark.astype(np.float32), echoes), round(at_s * RATE_HZ)
-        street[first : first + len(heard)] += (
-            heard / heard[: len(mark)].std() * acoustics.amplitude(ARGUMENTS.snr)
-        )
+        street[first : first + len(heard)] += heard / heard[: len(mark)].std() * acoustics.amplitude(snr_db)
     rate_hz = int(rng.choice(FILE_RATES_HZ))
     soundfile.write(path, soxr.resample(street * 0.02, RATE_HZ, rate_hz, "MQ"), rate_hz)
     return Track.from_path(path)
 
 
-def trial(folder: Path, banks: list[SoundBank], make_mark, rng: np.random.Generator) -> float | None:
-    """The error of the offset, or None if no offset was given."""
-    mark, offset_s, at_s = make_mark and make_mark(rng), rng.uniform(0, ARGUMENTS.offset), rng.uniform(2, 40)
-    early = record(folder / "a.wav", traffic(banks[0], offset_s + 60, rng), mark, offset_s + at_s, rng)
-    late = record(folder / "b.wav", traffic(banks[1], 60, rng), mark, at_s, rng)
+def trial(folder: Path, bank: SoundBank, make_mark, snr_db: float, rng: np.random.Generator) -> float | None:
+    """The error of the offset, or None if no offset was given. The two recorders share no traffic."""
+    order = rng.permutation(len(bank.groups))
+    one, other = (SoundBank(sum((bank.groups[n] for n in half), ())) for half in (order[::2], order[1::2]))
+    mark, offset_s, at_s = make_mark and make_mark(rng), rng.uniform(0, 600), rng.uniform(2, 40)
+    early = record(folder / "a.wav", traffic(one, offset_s + 60, rng), mark, offset_s + at_s, snr_db, rng)
+    late = record(folder / "b.wav", traffic(other, 60, rng), mark, at_s, snr_db, rng)
     found_s = align(early, late).offset_s
     return None if found_s is None else abs(found_s - offset_s)
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--split", default="valid")
-parser.add_argument("--trials", type=int, default=20)
-parser.add_argument(
-    "--snr", type=float, default=0, help="of the mark while it sounds, over the traffic, in dB"
-)
-parser.add_argument("--offset", type=float, default=600, help="the largest offset, in seconds")
-ARGUMENTS = parser.parse_args()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--split", default="valid")
+    parser.add_argument("--pairs", type=int, default=20)
+    arguments = parser.parse_args()
+    clips = SoundBank.from_folder().select(arguments.split)
+    road, busy = (
+        clips.where(lambda clip, wanted=labels: clip.label in wanted) for labels in (ROAD_LABELS, BUSY_LABELS)
+    )
+    cases = {
+        "Whistle at 0 dB in traffic": (road, whistle, 0),
+        "Whistle at 0 dB, with horns, sirens and birds": (busy, whistle, 0),
+        "One clap at +10 dB in traffic": (road, clap, 10),
+        "No mark, with horns, sirens and birds": (busy, None, 0),
+    }
+    print("| Mark | Pairs | Within 20 ms | Wrong | No clear mark | Median error | Largest error |")
+    print("|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for row, (name, case) in enumerate(cases.items()):
+            errors_s = [
+                trial(Path(scratch), *case, np.random.default_rng([row, n])) for n in range(arguments.pairs)
+            ]
+            given_ms = np.array([1000 * error for error in errors_s if error is not None])
+            spread = [f"{f(given_ms):.1f} ms" if len(given_ms) else "" for f in (np.median, np.max)]
+            counts = len(errors_s), sum(given_ms <= 20), sum(given_ms > 20), errors_s.count(None)
+            print("|", " | ".join(map(str, (name, *counts, *spread))), "|", flush=True)
 
-road = (
-    SoundBank.from_folder().select(ARGUMENTS.split, "vehicle").where(lambda clip: clip.label in ROAD_LABELS)
-)
-halves = [SoundBank(road.clips[0::2]), SoundBank(road.clips[1::2])]  # the two recorders share no traffic
-print(
-    "| Mark | Pairs | Within 20 ms | Wrong | No clear mark | Median error | Largest error |\n|---|---|---|---|---|---|---|"
-)
-with tempfile.TemporaryDirectory() as scratch:
-    for name, make in {"Whistle": whistle, "Clap": clap, "None": None}.items():
-        errors = [
-            trial(Path(scratch), halves, make, np.random.default_rng(n)) for n in range(ARGUMENTS.trials)
-        ]
-        given_ms = np.array([1000 * error for error in errors if error is not None])
-        spread = (
-            f"{np.median(given_ms):.1f} ms | {given_ms.max():.1f} ms" if make and len(given_ms) else " | "
-        )
-        right = int((given_ms <= 20).sum())
-        print(
-            f"| {name} | {len(errors)} | {right} | {len(given_ms) - right} | {errors.count(None)} | {spread} |"
-        )
+
+if __name__ == "__main__":
+    main()

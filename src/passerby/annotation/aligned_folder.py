@@ -4,7 +4,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import polars as pl
 import soxr
 
 from passerby.annotation.alignment import Alignment
+from passerby.annotation.pairing import number_recorders
 from passerby.annotation.syncing import Synchronisation
 from passerby.annotation.track import Track, read_padded
 from passerby.arrays import Floats
@@ -32,12 +33,15 @@ def write_aligned(
     synchronisation: Synchronisation,
     labels: Path,
     root: Path,
+    *,
     location: str | None = None,
+    numbers: Mapping[str, int] | None = None,
     progress: Progress = silent,
 ) -> dict[int, Path]:
     """Copy each aligned recorder to `root` on the labels' clock. Gives each recorder's new audio folder.
 
     Seconds that a recorder missed are silent, and their labels are emptied so that no reader uses them.
+    `numbers` gives the label columns of recorders whose paths don't say.
     """
     if not synchronisation.follows_video:
         raise PasserbyError(
@@ -45,7 +49,7 @@ def write_aligned(
         )
     table = read_label_file(labels)
     radii = radii_by_recorder(table.columns)
-    recorders = _numbered(synchronisation, list(radii))
+    recorders = _numbered(synchronisation, list(radii), numbers)
     second_count = int(table["frame"][-1]) + 1
     covered = {n: _covered(*recorder, second_count) for n, recorder in recorders.items()}
     if not any(covered.values()):
@@ -90,26 +94,13 @@ def aligned_audio(track: Track, alignment: Alignment, first_s: int, count_s: int
         yield np.clip(block, -1, 1)
 
 
-def _numbered(synchronisation: Synchronisation, labelled: list[int]) -> dict[int, tuple[Track, Alignment]]:
-    """Pair recorders with label columns: by the number in their names, or else in the order given."""
+def _numbered(
+    synchronisation: Synchronisation, labelled: list[int], given: Mapping[str, int] | None
+) -> dict[int, tuple[Track, Alignment]]:
     pairs = zip(synchronisation.tracks, synchronisation.alignments, strict=True)
-    recorders = [(track, alignment) for track, alignment in pairs if track is None or not track.has_pictures]
-    matches = [
-        RECORDER_NUMBER.search("/".join(each.path.absolute().parts[-2:][::-1])) for _, each in recorders
-    ]
-    numbers = [int(match[1]) for match in matches if match]
-    if not numbers and len(recorders) == len(labelled):
-        numbers = labelled
-    if not recorders or len(set(numbers) & set(labelled)) != len(recorders):
-        raise PasserbyError(
-            f"The recordings can't be paired with the labels' recorders ({', '.join(map(str, labelled))}): "
-            "put its number in each file's or folder's name, like recorder1."
-        )
-    return {
-        number: (track, alignment)
-        for number, (track, alignment) in zip(numbers, recorders, strict=True)
-        if track and alignment.offset_s is not None
-    }
+    aligned = {str(each.path): (track, each) for track, each in pairs if track and not track.has_pictures}
+    numbers = number_recorders(list(aligned), labelled, given) if aligned else {}
+    return {n: aligned[name] for name, n in numbers.items() if aligned[name][1].offset_s is not None}
 
 
 def _covered(track: Track, alignment: Alignment, second_count: int) -> range:

@@ -1,5 +1,6 @@
 """Each recording's offset and clock drift against a reference, from the marks that both hold."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -15,7 +16,9 @@ CLEAR_FROM = 0.5
 """The lowest confidence at which an offset is given."""
 MAX_DRIFT = 1e-3
 
-_ALIKE_FROM, _ALIKE_FULLY = 0.45, 0.7
+# Any two knocks are somewhat alike, so claps must be more so than whistles.
+_ALIKE_FROM = {"whistle": 0.45, "clap": 0.55}
+_ALIKE_FULLY = {"whistle": 0.7, "clap": 0.85}
 _TIMING_ERROR_S = 0.02
 _LEAST_DRIFT_SPAN_S = 30.0
 # Two marks from different spots differ by the sound's travel time, which over a short span looks like drift.
@@ -53,6 +56,7 @@ class _Match:
     marks: tuple[Mark, Mark]
     other_s: float
     likeness: float
+    """From 0, and 1 or more for marks that are as alike as one sound at two recorders."""
 
     @property
     def reference_s(self) -> float:
@@ -124,8 +128,9 @@ def _matches(reference_marks: Sequence[Mark], other_marks: Sequence[Mark]) -> li
     for one, other in product(reference_marks, other_marks):
         if one.kind == other.kind:
             similarity, other_s = one.compare(other)
-            if similarity > _ALIKE_FROM:
-                matches.append(_Match((one, other), other_s, (similarity - _ALIKE_FROM) / (1 - _ALIKE_FROM)))
+            low, full = _ALIKE_FROM[one.kind], _ALIKE_FULLY[one.kind]
+            if similarity > low:
+                matches.append(_Match((one, other), other_s, (similarity - low) / (full - low)))
     return sorted(matches, key=lambda match: -match.weight)
 
 
@@ -145,8 +150,7 @@ def _confidence(chosen: list[_Match], matches: list[_Match], marks: tuple[list[M
     used = {mark for match in chosen for mark in match.marks}
     rivals = [match for match in matches if not used.issuperset(match.marks)]
     lead = 1 - (_weight(_best_set(rivals)) / _weight(chosen)) ** 2 if rivals else 1
-    full = (_ALIKE_FULLY - _ALIKE_FROM) / (1 - _ALIKE_FROM)
-    return max(lead, 0) * min(chosen[0].likeness / full, 1)
+    return max(lead, 0) * min(math.hypot(*(match.likeness for match in chosen)), 1)
 
 
 def _unclear(track: Track, cause: str, confidence: float = 0.0) -> Alignment:

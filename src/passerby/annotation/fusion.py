@@ -6,16 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from passerby.datasets.folders import RECORDER_NUMBER
+from passerby.annotation.pairing import number_recorders
 from passerby.datasets.label_files import BUS_COLUMN, count_column, radii_by_recorder
 from passerby.datasets.recording import PAPER_RADIUS_M
 from passerby.datasets.timeline import read_label_file
-from passerby.detection.folder import SECONDS, Manifest
+from passerby.detection.folder import SECONDS, Manifest, RecorderNote
 from passerby.detection.reading import result_blocks
 from passerby.errors import PasserbyError
 
 AGREEMENTS = ("both", "neither", "seen_only", "heard_only")
 
+_CLOCK_FORMAT = "%Y-%m-%dT%H:%M:%S"
 _CLOCK_LENGTH = len("2024-05-31T14:30:00")
 
 
@@ -69,11 +70,11 @@ def fuse(
     """
     seen, heard = _read_labels(labels), _read_heard(results)
     radii = radii_by_recorder(seen.columns)
-    radius_m = radius_m or round(Manifest.of(results).model.radius_m or PAPER_RADIUS_M)
+    manifest = Manifest.of(results)
+    radius_m = radius_m or round(manifest.model.radius_m or PAPER_RADIUS_M)
+    names = heard["recorder"].unique(maintain_order=True).to_list()
     parts, notes = [], []
-    for name, number in _pair(
-        heard["recorder"].unique(maintain_order=True).to_list(), list(radii), numbers
-    ).items():
+    for name, number in number_recorders(names, list(radii), numbers).items():
         if radius_m not in radii[number]:
             choices = ", ".join(map(str, radii[number]))
             raise PasserbyError(
@@ -81,12 +82,10 @@ def fuse(
             )
         rows = heard.filter(recorder=name).drop("recorder")
         if offset_s is None and not (rows["timestamp"].has_nulls() or seen["timestamp"].has_nulls()):
+            _check_is_local(rows, name, manifest)
             joined = _join_by_clock(seen, rows)
         else:
-            frame = pl.int_range(pl.len(), dtype=pl.Int64) + round(offset_s or 0)
-            joined = seen.join(
-                rows.drop("timestamp").with_columns(frame=frame), "frame", "left", maintain_order="left"
-            )
+            joined = _join_by_offset(seen, rows, offset_s or 0)
             if offset_s is None:
                 notes.append(
                     f"A clock is missing, so {name} is taken to begin with the video: else give --offset."
@@ -106,28 +105,32 @@ def _read_labels(path: Path) -> pl.DataFrame:
 
 
 def _read_heard(results: Path) -> pl.DataFrame:
-    columns = ["recorder", "file", "offset_s", "p_pedestrian", "pedestrian"]
-    clock = pl.col("time").str.slice(0, _CLOCK_LENGTH).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us")
-    blocks = [block.select(*columns, timestamp=clock) for block in result_blocks(results, SECONDS)]
+    columns = ["recorder", "file", "offset_s", "time", "p_pedestrian", "pedestrian"]
+    blocks = [block.select(columns) for block in result_blocks(results, SECONDS)]
     if not blocks:
         raise PasserbyError(f"{results} holds no seconds of audio: run detect on the recordings first.")
-    return pl.concat(blocks)
+    clock = pl.col("time").str.slice(0, _CLOCK_LENGTH).str.to_datetime(_CLOCK_FORMAT, time_unit="us")
+    return pl.concat(blocks).with_columns(timestamp=clock)
 
 
-def _pair(names: list[str], labelled: list[int], given: Mapping[str, int] | None) -> dict[str, int]:
-    """The number that each recorder of the results has in the labels."""
-    numbers = {name: int(found[-1]) for name in names if (found := RECORDER_NUMBER.findall(name))}
-    if given:
-        numbers = dict(given)
-    elif not numbers and len(names) == len(labelled) == 1:
-        numbers = {names[0]: labelled[0]}
-    is_clear = len(set(numbers.values())) == len(numbers) and (given or len(numbers) == len(names))
-    if not (is_clear and set(numbers) <= set(names) and set(numbers.values()) <= set(labelled)):
+def _check_is_local(heard: pl.DataFrame, name: str, manifest: Manifest) -> None:
+    """Many recorders keep UTC, and labels are in local time, so their clocks would meet hours apart."""
+    has_zone = manifest.zone or manifest.recorders.get(name, RecorderNote()).zone
+    if heard["time"][0].endswith(("+00:00", "Z")) and not has_zone:
         raise PasserbyError(
-            f"It isn't clear which of the results' recorders ({', '.join(names[:8])}) are the labels' "
-            f'({", ".join(map(str, labelled))}): name each one, like --recorder "{names[0]}={labelled[0]}".'
+            f"The times of {name} are in UTC, and labels are in local time: run detect again with the "
+            "site's --tz, or give the --offset that `sync` found."
         )
-    return numbers
+
+
+def _join_by_offset(seen: pl.DataFrame, heard: pl.DataFrame, offset_s: float) -> pl.DataFrame:
+    elapsed_s = pl.int_range(pl.len(), dtype=pl.Int64)
+    if not heard["time"].has_nulls():  # then a pause between two files shifts nothing
+        zoned = pl.col("time").str.to_datetime(f"{_CLOCK_FORMAT}%.f%#z", strict=False)
+        moment_s = pl.coalesce(zoned.dt.epoch("s"), pl.col("timestamp").dt.epoch("s"))
+        elapsed_s = moment_s - moment_s.min()
+    placed = heard.with_columns(frame=elapsed_s + round(offset_s)).unique("frame", keep="first")
+    return seen.join(placed.drop("timestamp"), "frame", "left", maintain_order="left")
 
 
 def _join_by_clock(seen: pl.DataFrame, heard: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from passerby.arrays import Floats
+from passerby.arrays import Bools, Floats
 from passerby.audio.frontend import SAMPLE_RATE_HZ
 
 MarkKind = Literal["whistle", "clap"]
@@ -19,6 +19,7 @@ MARGIN_S = 3
 
 _LOW_HZ, _HIGH_HZ = 900, 7000  # above most of traffic's power, below the edge of a codec's band
 _SCAN_WINDOW, _SCAN_HOP = 512, 256
+_BESIDE_HZ = 500
 _FRAMES_PER_STEP = 4  # a whistle is followed in steps of 64 ms
 _BACKGROUND_STEPS = 96
 _WHISTLE_PROMINENCE = 10**1.1
@@ -31,6 +32,9 @@ _FINE_WINDOW, _FINE_HOP = 256, 32
 _BEFORE_S, _AFTER_S = {"whistle": 1.0, "clap": 0.3}, {"whistle": 1.5, "clap": 0.2}
 _MOST_LAG_S = {"whistle": 0.8, "clap": 0.05}
 _RISE_FRAMES, _RECENT_FRAMES = 5, 20
+_ROUGHNESS_S = 0.15
+_WHITENING = 0.8
+_PITCH_RANGE = 0.02
 _TINY = np.float32(1e-20)
 
 
@@ -46,25 +50,49 @@ class Mark:
     @cached_property
     def onset_s(self) -> float:
         """When the sound first reaches a third of its peak."""
-        envelope = np.linalg.norm(self._outline, axis=1)
+        envelope = np.linalg.norm(self._outline[:, self._pitches], axis=1)
+        envelope[: round((_BEFORE_S[self.kind] - _ROUGHNESS_S) * SAMPLE_RATE_HZ / _FINE_HOP)] = 0
         frame = int(np.argmax(envelope >= envelope.max() / 3))
         return self.time_s - _BEFORE_S[self.kind] + (frame * _FINE_HOP + _FINE_WINDOW / 2) / SAMPLE_RATE_HZ
 
     def compare(self, other: "Mark") -> tuple[float, float]:
         """How alike two marks of a kind are, from 0 to 1, and when this onset comes in the other's audio.
 
-        Waveforms differ between two microphones, and echoes drag a whistle's tail, so the time comes
-        mostly from where the spectrogram rises.
+        Echoes drag a whistle's tail, and a trill's waveform fits again one beat later, so the time is
+        where three things agree: the spectrograms, their rises and the waveforms.
         """
         reach = round(_MOST_LAG_S[self.kind] * SAMPLE_RATE_HZ / _FINE_HOP)
         products = np.einsum("ktf,ktf->kt", self._spectra.conj(), other._spectra)
         shape, rises = np.roll(fft.irfft(products), reach, axis=1)[:, : 2 * reach + 1]
-        match = shape * np.maximum(rises, 0)
+        match = shape * np.maximum(rises, 0) * self._waveform_match(other, reach) ** 2
         best = 1 + int(match[1:-1].argmax())
         before, peak, after = match[best - 1 : best + 2].tolist()
         fraction = np.clip((before - after) / min(2 * (before - 2 * peak + after), -1e-12), -0.5, 0.5)
         lag_s = (best + float(fraction) - reach) * _FINE_HOP / SAMPLE_RATE_HZ
         return float(shape[best]), self.onset_s + other.time_s - self.time_s + lag_s
+
+    def _waveform_match(self, other: "Mark", reach: int) -> Floats:
+        """The envelope of the whitened cross-correlation, for each lag of up to `reach` hops."""
+        cross = self._waveform_spectrum.conj() * other._waveform_spectrum
+        envelope = np.abs(fft.ifft(cross, 2 * (len(cross) - 1)))
+        lags = np.roll(envelope, reach * _FINE_HOP + _FINE_HOP // 2)[: (2 * reach + 1) * _FINE_HOP]
+        by_hop: Floats = lags.reshape(-1, _FINE_HOP).max(axis=1)
+        return by_hop / (by_hop.max() + _TINY)
+
+    @cached_property
+    def _waveform_spectrum(self) -> NDArray[np.complex64]:
+        size = 2 ** int(np.ceil(np.log2(1.5 * len(self.excerpt))))
+        spectrum = fft.rfft(self.excerpt, size)
+        fine_bins = np.arange(len(spectrum)) * _FINE_WINDOW / size - _band(_FINE_WINDOW).start
+        is_mark = np.interp(fine_bins, np.arange(len(self._pitches)), self._pitches, 0, 0) > 0
+        whitened: NDArray[np.complex64] = is_mark * spectrum / (np.abs(spectrum) ** _WHITENING + _TINY)
+        return whitened
+
+    @cached_property
+    def _pitches(self) -> Bools:
+        """The outline's columns in which the mark sounds."""
+        energy = (self._outline**2).sum(axis=0)
+        return np.asarray(energy >= _PITCH_RANGE * energy.max())
 
     @cached_property
     def _outline(self) -> Floats:
@@ -74,8 +102,8 @@ class Mark:
             np.median(magnitude[: round(0.7 * _BEFORE_S[self.kind] * SAMPLE_RATE_HZ / _FINE_HOP)], axis=0)
             + _TINY
         )
-        if self.kind == "whistle":  # whatever swells at all pitches at once is traffic
-            street = street * np.maximum(np.median(magnitude / street, axis=1, keepdims=True), 1)
+        if self.kind == "whistle":
+            street = np.maximum(street, _beside(ndimage.uniform_filter1d(magnitude, 5, axis=0), _FINE_WINDOW))
         fade = np.linspace(4, 0, len(magnitude), dtype=np.float32).clip(max=1)[:, None]
         outline: Floats = np.maximum(magnitude - 2.5 * street, 0) * fade
         return outline
@@ -133,6 +161,14 @@ def _power(samples: Floats, window: int, hop: int) -> Floats:
     return power
 
 
+def _beside(spectrogram: Floats, window: int) -> Floats:
+    """The level a little above and below each pitch. Traffic raises it too; a whistle does not."""
+    step = round(_BESIDE_HZ * window / SAMPLE_RATE_HZ)
+    smooth = np.pad(ndimage.uniform_filter1d(spectrogram, step, axis=1), ((0, 0), (step, step)), "reflect")
+    beside: Floats = np.sqrt(np.abs(smooth[:, : -2 * step] * smooth[:, 2 * step :]))
+    return beside
+
+
 def _whistles(power: Floats, street_power: float) -> list[tuple[float, int]]:
     """The energy and first frame of each stretch in which one pitch rises far above its usual level."""
     steps = (
@@ -144,9 +180,8 @@ def _whistles(power: Floats, street_power: float) -> list[tuple[float, int]]:
     parts = np.array_split(steps, max(len(steps) // _BACKGROUND_STEPS, 1))
     usual = np.concatenate([np.broadcast_to(np.median(part, axis=0), part.shape) for part in parts])
     usual = usual + np.float32(1e-4 * street_power)
-    over_usual = steps / usual
-    swell = np.maximum(np.median(over_usual, axis=1, keepdims=True), 1)
-    tone = np.where(over_usual > _WHISTLE_PROMINENCE * swell, steps, 0).max(axis=1)
+    usual = np.maximum(usual, _beside(steps, _SCAN_WINDOW))
+    tone = np.where(steps > _WHISTLE_PROMINENCE * usual, steps, 0).max(axis=1)
     lasting = np.minimum(tone[1:], tone[:-1])
     is_peak = (lasting >= _WHISTLE_OVER_STREET * street_power) & (
         lasting == ndimage.maximum_filter1d(lasting, 17)

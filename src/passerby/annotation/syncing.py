@@ -96,8 +96,13 @@ def sync(
         raise PasserbyError(
             next((r.problem for r in results.values() if r.problem), "There is no recorder: give one.")
         )
-    reference = camera if camera in heard else heard[0]
-    found = _align_all(reference, [track for track in heard if track is not reference], search_s, progress)
+    # Labels need the camera's clock. Otherwise a first recorder that missed the mark gives way to the next.
+    references = [camera] if camera in heard else heard
+    trials = (_align_all(reference, heard, search_s, progress) for reference in references)
+    found = next(trials)
+    if not found[0].confidence:
+        found = next((trial for trial in trials if trial[0].confidence), found)
+    reference = tracks[found[0].path]
     if video_mark_s is not None:
         found = _on_video_clock(found, reference, video_mark_s, search_s)
         if camera:
@@ -126,10 +131,10 @@ def _one_path_for_each_track(paths: Sequence[Path], least: int) -> list[Path]:
 
 
 def _align_all(
-    reference: Track, others: Sequence[Track], search_s: float, progress: Progress
+    reference: Track, tracks: Sequence[Track], search_s: float, progress: Progress
 ) -> list[Alignment]:
     """The reference's own row, then the others'."""
-    found = []
+    found, others = [], [track for track in tracks if track is not reference]
     for done, track in enumerate(others):
         progress("Finding marks", done, len(others))
         found.append(align(reference, track, search_s))

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from passerby.cli.console import say
+from passerby.cli.sync import RecorderNumbers
 from passerby.errors import PasserbyError
 
 
@@ -13,9 +14,7 @@ def fuse(
     labels: Annotated[Path, Argument(metavar="LABELS", help="A label file, from `annotate` or `sync`.")],
     output: Annotated[Path, Option("--output", "-o", metavar="CSV", help="The joined table to write.")],
     radius: Annotated[int | None, Option(min=1, help="In metres. Default: the model's, or 6.")] = None,
-    recorder: Annotated[
-        list[str] | None, Option(metavar="NAME=NUMBER", help="Which label columns belong to a recorder.")
-    ] = None,
+    recorder: RecorderNumbers = None,
     offset: Annotated[
         float | None,
         Option(
@@ -28,6 +27,7 @@ def fuse(
 ) -> None:
     """Join what was heard with what was seen, and fill the camera's blind seconds from sound."""
     from passerby.annotation import fusion
+    from passerby.annotation.pairing import parse_numbers
     from passerby.detection.results import SCHEMAS
     from passerby.tables import append_csv, write_csv
 
@@ -35,10 +35,7 @@ def fuse(
     inputs = {path.resolve() for path in (labels, *(results / name for name in SCHEMAS))}
     if output.suffix.lower() != ".csv" or {output.resolve(), stretches.resolve()} & inputs:
         raise PasserbyError(f"{output} can't take the joined table: give a new file that ends in .csv.")
-    pairs = [text.rpartition("=") for text in recorder or []]
-    if not all(name and number.strip().isdecimal() for name, _, number in pairs):
-        raise PasserbyError("--recorder needs a name and a number: write it like north=1.")
-    numbers = {name: int(number) for name, _, number in pairs}
+    numbers = parse_numbers(recorder or [])
     result = fusion.fuse(results, labels, radius_m=radius, numbers=numbers, offset_s=offset)
     write_csv(result.seconds, output)
     write_csv(result.disagreements(), stretches)

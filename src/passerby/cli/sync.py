@@ -8,6 +8,11 @@ from passerby.cli.console import progress_bars, say
 from passerby.cli.options import Channel
 from passerby.errors import PasserbyError
 
+RecorderNumbers = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=NUMBER", help="A recorder's number in the labels, if its name doesn't say."),
+]
+
 
 def sync(
     paths: Annotated[
@@ -22,6 +27,7 @@ def sync(
     location: Annotated[
         str | None, Option(help="The location's name in ROOT. Default: the label file's.")
     ] = None,
+    recorder: RecorderNumbers = None,
     search: Annotated[str, Option(help="How far from each end of a recording the marks may lie.")] = "15min",
     video_mark: Annotated[
         float | None,
@@ -33,6 +39,7 @@ def sync(
     """Align recorders and a video by a whistle or a clap."""
     from passerby.annotation import syncing
     from passerby.annotation.aligned_folder import write_aligned
+    from passerby.annotation.pairing import parse_numbers
     from passerby.tables import append_csv
     from passerby.times import parse_duration
 
@@ -40,6 +47,7 @@ def sync(
         raise PasserbyError(
             "A dataset needs both its labels and a place: give --labels CSV and -o ROOT together."
         )
+    numbers = parse_numbers(recorder or [])
     with progress_bars() as progress:
         result = syncing.sync(
             paths,
@@ -57,7 +65,9 @@ def sync(
         say(message)
     if labels and root and result.has_aligned_recorder:
         with progress_bars() as progress:
-            written = write_aligned(result, labels, root, location, progress)
+            written = write_aligned(
+                result, labels, root, location=location, numbers=numbers, progress=progress
+            )
         for number, folder in written.items():
             say(f"Recorder {number} is aligned with the labels in {folder}.")
     elif labels:
