@@ -49,13 +49,15 @@ def test_a_manifest_leaves_out_training_clips_and_lists_failures(model, cli, tmp
         ("test", "talk", 1, 1),
         ("test", "tiptoe", 1, 0),
         ("valid", "horn", 0, 1),
+        ("valid", "horn", "", 0),
     ]
     rows = [[write_audio(tmp_path / f"{n}.wav", [0, c[3]], n).name, *c[:3]] for n, c in enumerate(clips)]
     write_rows(tmp_path / "manifest.csv", [["path", "split", "label", "people"], *rows], ";")
 
     found = json.loads(cli("probe", model, tmp_path, "--json", "--worst", 5).out)
 
-    assert found["clips"] == 3
+    assert set(found["categories"]) == {"talk", "tiptoe", "horn", "horn (people unknown)"}
+    assert found["clips"] == 4
     assert [(f["kind"], f["category"]) for f in found["failures"]] == [
         ("false alarm", "horn"),
         ("miss", "tiptoe"),

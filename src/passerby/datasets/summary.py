@@ -1,16 +1,29 @@
 """A dataset's statistics as tables for a terminal or a page."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from passerby.datasets.recording import Dataset
 from passerby.datasets.statistics import Statistics
-from passerby.page import Block, Bullets, Grid, Note, Page, Section
+from passerby.page import Block, Bullets, Grid, Heading, Note, Page, Section
 
 SIMULATED = "These figures come from simulated audio. They are not results on ASPED or on any real street."
 
 
 def simulation_note(simulated: bool) -> list[Block]:
     return [Note(SIMULATED)] if simulated else []
+
+
+def with_titles(blocks: Iterable[Block]) -> list[Block]:
+    """Lift each table's caption above it, which is clearer on a page where tables follow each other."""
+    titled: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Grid) and block.caption:
+            titled += [Heading(block.caption), replace(block, caption="")]
+        else:
+            titled.append(block)
+    return titled
 
 
 def statistics_grids(statistics: Statistics, has_radii: bool) -> list[Grid]:
@@ -50,7 +63,7 @@ def write_summary(dataset: Dataset, statistics: Statistics, radius_m: int, folde
         dataset.root.name,
         simulation_note(dataset.simulated),
         [
-            Section("Statistics", statistics_grids(statistics, dataset.has_radii)),
+            Section("Statistics", with_titles(statistics_grids(statistics, dataset.has_radii))),
             Section("Activity", figures or ["The labels have no times, so there are no figures."]),
             Section(
                 "Problems", [Bullets(statistics.problems) if statistics.problems else "None were found."]

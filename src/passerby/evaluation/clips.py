@@ -44,8 +44,7 @@ def open_clips(path: Path, splits: Sequence[str] = ()) -> tuple[SoundBank, list[
         notes.append("The train clips were left out, since a model may have heard them: --split chooses.")
     if not bank:
         raise PasserbyError(f"{path} lists no clips: add a row for each.")
-    chosen = bank.select(split=splits or None)
-    return SoundBank(tuple(replace(c, label=c.label or c.role or c.path.parent.name) for c in chosen)), notes
+    return _categorised(bank.select(split=splits or None)), notes
 
 
 def pad_short(samples: Floats) -> Floats:
@@ -87,6 +86,21 @@ def score_clips(
         for done, result in enumerate(pool.map(score, bank), 1):
             progress("Scoring clips", done, len(bank))
             yield result
+
+
+def _categorised(bank: SoundBank) -> SoundBank:
+    """A street with cars, in which people may be heard, must not count towards the category `car`."""
+    labels = [clip.label or clip.role or clip.path.parent.name for clip in bank]
+    pairs = list(zip(bank, labels, strict=True))
+    known = {label for clip, label in pairs if clip.people is not None}
+    return SoundBank(
+        tuple(
+            replace(
+                clip, label=f"{label} (people unknown)" if clip.people is None and label in known else label
+            )
+            for clip, label in pairs
+        )
+    )
 
 
 def _by_folder(root: Path) -> SoundBank:

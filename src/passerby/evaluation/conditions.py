@@ -21,7 +21,7 @@ AUDIBILITY = ("snr_db", "distance_m")
 _MOST_PEOPLE = 4
 _FARTHEST_M = 30
 _SNR_STEP_DB = 5
-_LOWEST_SNR_DB, _HIGHEST_SNR_DB = -25, 20
+_LOWEST_SNR_DB, _HIGHEST_SNR_DB = -40, 20
 
 _occupied = pl.when(pl.col("occupied"))
 _snr_db = (pl.col("snr_db") // _SNR_STEP_DB * _SNR_STEP_DB).clip(_LOWEST_SNR_DB, _HIGHEST_SNR_DB)

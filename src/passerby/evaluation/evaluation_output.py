@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from passerby.datasets.positions import write_in_pieces, write_split
-from passerby.datasets.summary import simulation_note
+from passerby.datasets.summary import simulation_note, with_titles
 from passerby.evaluation import conditions
 from passerby.evaluation.block_scores import METRICS
 from passerby.evaluation.breakdown import CLOCK, GAIN, LOUDNESS, MODEL, OVERALL, WITHIN_HOUR
@@ -92,7 +92,7 @@ def condition_grids(evaluation: Evaluation) -> list[Block]:
     grids: list[Block] = []
     plain = [(_HEADINGS[metric], metric, MODEL) for metric in ("recall", "specificity", "auc")]
     plain += [("Flagged", "flagged_share", MODEL), ("Occupied", "occupied_share", MODEL)]
-    plain += [("Clock", "balanced_accuracy", CLOCK), ("Loudness", "balanced_accuracy", LOUDNESS)]
+    plain += [("Clock only", "balanced_accuracy", CLOCK), ("Loudness only", "balanced_accuracy", LOUDNESS)]
     for by, heading in conditions.HEADINGS.items():
         groups = evaluation.scores.filter(by=by).select("group", "seconds").unique(maintain_order=True)
         has_one_class = by in ("people", *conditions.AUDIBILITY)
@@ -109,7 +109,7 @@ def condition_grids(evaluation: Evaluation) -> list[Block]:
         if rows:
             headings = [heading, "Seconds", _HEADINGS[lead], *(title for title, *_ in others)]
             grids.append(Grid(headings, rows, _caption(evaluation, by)))
-    return grids
+    return [*grids, "A baseline's column holds its balanced accuracy. With people, share flagged is recall."]
 
 
 def failure_grids(evaluation: Evaluation, count: int) -> list[Block]:
@@ -152,8 +152,11 @@ def write_evaluation(evaluation: Evaluation, folder: Path, worst: int) -> Path:
     audibility = figures.recall_figures(recall, "seconds", dataset.simulated)
     sections = [
         Section("Occupancy", [figure.save(folder) for figure in occupancy]),
-        Section("By condition", condition_grids(evaluation)),
-        Section("Failures", [*(each.save(folder) for each in audibility), *failure_grids(evaluation, worst)]),
+        Section("By condition", with_titles(condition_grids(evaluation))),
+        Section(
+            "Failures",
+            [*(each.save(folder) for each in audibility), *with_titles(failure_grids(evaluation, worst))],
+        ),
         Section("Problems", [problem.message for problem in evaluation.problems]),
     ]
     Page("Evaluation", dataset.root.name, headline(evaluation), sections).save(folder / "evaluation.html")
@@ -163,8 +166,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path, worst: int) -> Path:
 def _caption(evaluation: Evaluation, by: str) -> str:
     unit = "10 s segments" if evaluation.selection.by_segment else "seconds"
     captions = {
-        "vehicle": f"VP: {unit} with a vehicle; VA: without. Clock and Loudness are balanced accuracies",
-        "people": "Share flagged is recall where there are people",
+        "vehicle": f"By {unit} with a vehicle (VP) and without (VA)",
+        "people": "By head count",
         "distance_m": "Occupied seconds, by the nearest person",
         "snr_db": "Occupied seconds, by people's sound over all other sound",
     }

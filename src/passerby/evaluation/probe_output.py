@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from passerby.datasets.summary import with_titles
 from passerby.evaluation.conditions import HEADINGS
 from passerby.evaluation.probe import Probe
 from passerby.evaluation.resampling import Estimate
@@ -77,7 +78,7 @@ def write_probe(probe: Probe, folder: Path, worst: int) -> Path:
     figures = [category_figure(probe.summary()), *recall_figures(probe.recall(), "clips")]
     sections = [
         Section("Charts", [figure.save(folder) for figure in figures]),
-        Section("Tables", _tables(probe, worst)),
+        Section("Tables", with_titles(_tables(probe, worst))),
         Section("Problems", [problem.message for problem in probe.problems]),
     ]
     Page("What the model responds to", "", _headline(probe), sections).save(folder / "probe.html")

@@ -1,4 +1,4 @@
-"""Whether a run shows the paper's three findings."""
+"""Whether a run shows the paper's findings."""
 
 from collections.abc import Sequence
 
@@ -25,18 +25,21 @@ def findings_table(material: Material, outcomes: Sequence[Outcome]) -> pl.DataFr
         differences = {}
         for home, site in enumerate(material.sites):
             paper = published.BALANCED_ACCURACY[site.key, ALL]
-            drop = _accuracy(own[home], site.key, ALL) - _accuracy(own[1 - home], site.key, ALL)
+            drop = _percent(own[home], site.key, ALL) - _percent(own[1 - home], site.key, ALL)
             name = f"Cross-dataset drop on {site.name} (points)"
             differences[name] = estimate(drop), paper[home] - paper[1 - home]
         for index, site in enumerate(material.sites):
             without, present = (published.BALANCED_ACCURACY["b", group][index] for group in ("VA", "VP"))
-            gap = _accuracy(own[index], "b", "VA") - _accuracy(own[index], "b", "VP")
+            gap = _percent(own[index], "b", "VA") - _percent(own[index], "b", "VP")
             differences[f"VA above VP, trained on {site.name} (points)"] = estimate(gap), without - present
         fall = float(np.mean([a - b for a, b in published.VEHICLES.values()]))
         differences["Vehicle clips score lower after training in traffic (probability)"] = (
             _vehicle_fall(*own),
             fall,
         )
+        before, after = (_percent(seeds, "b", "VP", "specificity") for seeds in own)
+        name = "Fewer false alarms beside vehicles after training in traffic (points)"
+        differences[name] = estimate(after - before), np.nan
         rows += [
             (recipe, name, found.value, found.low, found.high, paper_value, _verdict(found))
             for name, (found, paper_value) in differences.items()
@@ -45,9 +48,11 @@ def findings_table(material: Material, outcomes: Sequence[Outcome]) -> pl.DataFr
     return pl.DataFrame(rows, columns, orient="row").fill_nan(None)
 
 
-def _accuracy(seeds: Sequence[Outcome], site_key: str, group: str) -> Doubles:
+def _percent(
+    seeds: Sequence[Outcome], site_key: str, group: str, metric: str = "balanced_accuracy"
+) -> Doubles:
     found = [outcome.by_site[site_key].draws.get(group) for outcome in seeds]
-    draws = [np.full(1, np.nan) if each is None else 100 * each["balanced_accuracy"] for each in found]
+    draws = [np.full(1, np.nan) if each is None else 100 * each[metric] for each in found]
     padded = [np.pad(each, (0, DRAWS + 1 - len(each)), constant_values=np.nan) for each in draws]
     return np.asarray(np.mean(padded, axis=0))
 

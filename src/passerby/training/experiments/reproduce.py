@@ -7,7 +7,8 @@ import polars as pl
 
 from passerby.datasets.figures import data_figures, marked
 from passerby.datasets.recording import PAPER_RADIUS_M, Problem
-from passerby.datasets.summary import simulation_note
+from passerby.datasets.summary import simulation_note, with_titles
+from passerby.detection.model import Model
 from passerby.errors import PasserbyError
 from passerby.evaluation.probe_output import PAPER_FSD50K, category_counts
 from passerby.page import Block, Page, Section
@@ -44,8 +45,9 @@ def reproduce(
     notify: Notify = ignore,
 ) -> Reproduction:
     """Run the paper's experiments on its datasets. The same call after a kill goes on where it stopped."""
-    material = Material.from_folders(asped_a, asped_b, fsd50k, progress)
-    return _run(material, settings or Settings(), output, progress, notify)
+    settings = settings or Settings()
+    _check(settings, output)
+    return _run(Material.from_folders(asped_a, asped_b, fsd50k, progress), settings, output, progress, notify)
 
 
 def reproduce_simulated(
@@ -59,7 +61,7 @@ def reproduce_simulated(
     """Run the same experiments on the two simulated sites, with YAMNet unless another encoder is named."""
     settings = settings or Settings()
     settings = replace(settings, encoder=settings.encoder or "yamnet")
-    check_device(settings.device, 1)
+    _check(settings, output)
     if settings.encoder == "yamnet":
         find_weights("yamnet", "yamnet.tflite", settings.weights)  # Refuse before minutes of simulation.
     material = Material.from_simulation(
@@ -68,16 +70,22 @@ def reproduce_simulated(
     return _run(material, settings, output, progress, notify)
 
 
+def _check(settings: Settings, output: Path) -> None:
+    """Refuse now what would otherwise fail after hours of training."""
+    if not settings.seeds or not settings.recipes:
+        raise PasserbyError("There is nothing to run: give at least one seed and one recipe.")
+    check_device(settings.device, 1)
+    Model.load(None, settings.device)
+    output.mkdir(parents=True, exist_ok=True)
+
+
 def _run(
     material: Material, settings: Settings, output: Path, progress: Progress, notify: Notify
 ) -> Reproduction:
-    if not settings.seeds or not settings.recipes:
-        raise PasserbyError("There is nothing to run: give at least one seed and one recipe.")
     runner = Runner(material, settings, output / "models", progress, notify)
     outcomes = list(runner.outcomes())
     tables = {
-        "table1": result_tables.accuracy_table(material, outcomes, by_vehicle=False),
-        "table2": result_tables.accuracy_table(material, outcomes, by_vehicle=True),
+        **result_tables.score_tables(material, outcomes),
         **result_tables.category_tables(outcomes),
         "rms": result_tables.correlation_table(material, outcomes),
         "statistics": result_tables.statistics_table(material),
@@ -93,7 +101,7 @@ def _run(
     counts = f"The clips: {category_counts(outcomes[0].probe)} {PAPER_FSD50K}"
     sections = [
         Section("Findings", [shown["findings"]]),
-        Section("Across datasets and vehicles", [shown["table1"], shown["table2"]]),
+        Section("Across datasets and vehicles", [shown["table1"], shown["table2"], shown["auc"]]),
         Section(
             "What the models respond to", [counts, *(shown[n] for n in ("table3", "table4", "table5", "rms"))]
         ),
@@ -102,7 +110,8 @@ def _run(
     ]
     opening = [*simulation_note(material.simulated), _method(material, settings)]
     title = marked("The paper's experiments", material.simulated)
-    Page(title, "Kim et al., arXiv 2509.19295", opening, sections).save(output / "results.html")
+    titled = [Section(section.title, with_titles(section.blocks)) for section in sections]
+    Page(title, "Kim et al., arXiv 2509.19295", opening, titled).save(output / "results.html")
     blocks = [*opening, *(block for section in sections[:-1] for block in section.blocks)]
     return Reproduction(tables, blocks, output / "results.html", tuple(runner.problems))
 
@@ -134,5 +143,5 @@ def _method(material: Material, settings: Settings) -> str:
     return (
         f"Every model is scored on {scored}, for people within {PAPER_RADIUS_M} m. "
         f"Encoder: {encoders}. {seeds}. Parentheses hold a 95 % interval from resampling blocks of time. "
-        "Published values are from real recordings, and from the authors' released code."
+        "Brackets hold the published value, which is from real recordings and the authors' released code."
     )

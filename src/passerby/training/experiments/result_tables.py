@@ -8,7 +8,7 @@ import polars as pl
 
 from passerby.datasets.fsd50k import LEAST_CLIPS, VEHICLE
 from passerby.datasets.statistics import Statistics
-from passerby.evaluation.breakdown import ALL, CLOCK, LOUDNESS, MODEL, OVERALL
+from passerby.evaluation.breakdown import ALL, CLOCK, LOUDNESS, MODEL, OVERALL, WITHIN_HOUR
 from passerby.training.experiments import published
 from passerby.training.experiments.runs import BUILT_IN, Outcome
 from passerby.training.experiments.sites import Material
@@ -19,28 +19,37 @@ _EXTREMES = 3
 Pairs = Mapping[Any, tuple[float, float]]
 
 
-def accuracy_table(material: Material, outcomes: Sequence[Outcome], by_vehicle: bool) -> pl.DataFrame:
-    """Table 1, or with `by_vehicle` Table 2. `low` and `high` bound one seed's score, and are averaged."""
-    cells = [("b", "VP"), ("b", "VA")] if by_vehicle else [("a", ALL), ("b", ALL)]
-    names = {site.key: site.name for site in material.sites}
+def score_tables(material: Material, outcomes: Sequence[Outcome]) -> dict[str, pl.DataFrame]:
+    """Tables 1 and 2, and the AUCs, which no threshold decides. All are in per cent."""
+    overall = {site.name: (site.key, OVERALL, ALL) for site in material.sites}
+    hourly = {f"{site.name}, within each hour": (site.key, WITHIN_HOUR, ALL) for site in material.sites}
+    by_vehicle = {group: ("b", "vehicle", group) for group in ("VP", "VA")}
+    return {
+        "table1": _scores(outcomes, "balanced_accuracy", overall, published.BALANCED_ACCURACY),
+        "table2": _scores(outcomes, "balanced_accuracy", by_vehicle, published.BALANCED_ACCURACY),
+        "auc": _scores(outcomes, "auc", overall | hourly, {}),
+    }
+
+
+def _scores(
+    outcomes: Sequence[Outcome], metric: str, columns: Mapping[str, tuple[str, str, str]], paper: Pairs
+) -> pl.DataFrame:
+    """`low` and `high` bound one seed's score, and are averaged over seeds."""
     rows = []
     for outcome in outcomes:
         # The baselines don't depend on the model, so any one outcome of each seed has them.
         for detector in (MODEL, CLOCK, LOUDNESS) if outcome.recipe == BUILT_IN else (MODEL,):
-            for key, group in cells:
+            for heading, (key, by, group) in columns.items():
                 found = outcome.by_site[key].scores.filter(
-                    by="vehicle" if by_vehicle else OVERALL,
-                    group=group,
-                    detector=detector,
-                    metric="balanced_accuracy",
+                    by=by, group=group, detector=detector, metric=metric
                 )
                 figures = (100 * found.select("value", "low", "high")).to_dicts() or [{}]
                 rows.append(
                     _about(outcome)
                     | ({} if detector == MODEL else {"model": detector})
-                    | {"tested_on": group if by_vehicle else names[key]}
+                    | {"tested_on": heading}
                     | {name: figures[0].get(name) for name in ("value", "low", "high")}
-                    | {"published": _published(published.BALANCED_ACCURACY, (key, group), outcome)}
+                    | {"published": _published(paper, (key, group), outcome)}
                 )
     return _over_seeds(rows, "tested_on")
 

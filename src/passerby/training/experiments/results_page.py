@@ -1,5 +1,6 @@
 """The experiments' tables, laid out as the paper has them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,12 @@ from passerby.datasets.figures import marked
 from passerby.evaluation.resampling import Estimate
 from passerby.page import Grid
 
+_BY_MODEL = {
+    "table1": ("Table 1. Balanced accuracy (%) across datasets", 1),
+    "table2": ("Table 2. Balanced accuracy (%) by the road, with vehicles (VP) and without (VA)", 1),
+    "auc": ("AUC (%), which no threshold decides", 1),
+    "rms": ("Correlation of logit with RMS energy, by audio", 2),
+}
 _CATEGORY_TITLES = {
     "table3": "Table 3. Mean probability of a pedestrian for vehicle sounds",
     "table4": "Table 4. Mean probability of a pedestrian for human sounds",
@@ -18,16 +25,11 @@ _CATEGORY_TITLES = {
 
 def grids(tables: Mapping[str, pl.DataFrame], simulated: bool) -> dict[str, Grid]:
     """One grid for each table but `categories`."""
-    note = "Brackets hold the published value"
     made = {
         "findings": _findings(tables["findings"]),
-        "table1": _by_model(tables["table1"], f"Table 1. Balanced accuracy (%) across datasets. {note}", 1),
-        "table2": _by_model(
-            tables["table2"], f"Table 2. Balanced accuracy (%) with vehicles and without. {note}", 1
-        ),
-        **{name: _by_category(tables[name], f"{title}. {note}") for name, title in _CATEGORY_TITLES.items()},
-        "rms": _by_model(tables["rms"], f"Correlation of logit with RMS energy, by audio. {note}", 2),
-        "statistics": _statistics(tables["statistics"], f"The datasets. {note}"),
+        **{name: _by_model(tables[name], title, decimals) for name, (title, decimals) in _BY_MODEL.items()},
+        **{name: _by_category(tables[name], title) for name, title in _CATEGORY_TITLES.items()},
+        "statistics": _statistics(tables["statistics"], "The datasets that were trained on"),
     }
     return {
         n: Grid(g.headings, g.rows, marked(g.caption, simulated), g.text_columns) for n, g in made.items()
@@ -75,10 +77,10 @@ def _statistics(table: pl.DataFrame, caption: str) -> Grid:
 
 def _findings(table: pl.DataFrame) -> Grid:
     rows = [
-        (finding, model, verdict, f"{Estimate(*figures):.2f}", f"{paper:.2f}")
-        for model, finding, *figures, paper, verdict in table.fill_null(float("nan")).rows()
+        (finding, model, verdict, f"{Estimate(*figures):.2f}", "-" if math.isnan(paper) else f"{paper:.2f}")
+        for model, finding, *figures, paper, verdict in table.fill_null(math.nan).rows()
     ]
-    caption = "The paper's findings. One is shown when its paired 95 % interval lies above 0"
+    caption = "A finding is shown when its paired 95 % interval lies above 0"
     return Grid(["Finding", "Recipe", "Verdict", "Difference", "Published"], rows, caption, 3)
 
 

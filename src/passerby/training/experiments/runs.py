@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
@@ -111,7 +112,7 @@ class Runner:
 
     def _digest(self, site: Site) -> str:
         settings = self.settings
-        choices = settings.encoder, settings.weights, settings.epochs
+        choices = version("passerby"), settings.encoder, settings.weights, settings.epochs
         uses_built_in = settings.encoder in (None, BUILT_IN)
         digest = hashlib.sha256(repr((choices, uses_built_in and Model.load().sha256)).encode())
         for recording in site.training.recordings:

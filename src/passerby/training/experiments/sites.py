@@ -1,6 +1,7 @@
 """What the experiments run on: ASPED and FSD50K, or the two simulated sites and a sound bank."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -11,16 +12,15 @@ from passerby.datasets.seen import Seen
 from passerby.evaluation.clips import open_clips
 from passerby.evaluation.selection import Selection, select_seconds
 from passerby.progress import Progress
+from passerby.simulation.site import DEFAULT_START
 from passerby.simulation.sounds import Sounds
 from passerby.simulation.writing import DutyCycle, simulate
 
 _PRESETS = {"a": "courtyard", "b": "roadside"}
-_TRAINING_SEED = 0
 # A bank's labels that mean the same as a category of the paper's.
 _AUDIOSET_NAMES = {
-    "car": "Car",
+    "adult_speech_en_L2": "Speech",
     "car_horn": "Vehicle horn, car horn, honking",
-    "chatter": "Chatter",
     "child_speech_en_L2": "Child speech, kid speaking",
     "chirping_birds": "Chirp, tweet",
     "crickets": "Cricket",
@@ -31,17 +31,18 @@ _AUDIOSET_NAMES = {
 
 @dataclass(frozen=True)
 class SimulationSize:
-    """Each location records in bursts through one day."""
+    """Each seed makes some locations, which record in bursts through one day."""
 
-    training_locations: int = 8
+    training_locations: int = 4
     scored_locations: int = 3
+    training_seeds: tuple[int, ...] = (0, 5)
     scored_seeds: tuple[int, ...] = (1, 2, 3)
     record_s: int = 300
     every_s: int = 7200
     clips_per_category: int | None = None
 
 
-QUICK = SimulationSize(1, 1, (1,), record_s=100, every_s=4 * 3600, clips_per_category=1)
+QUICK = SimulationSize(1, 1, (0,), (1,), record_s=100, every_s=4 * 3600, clips_per_category=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +96,14 @@ class Material:
         drawn = {split: Sounds.from_bank(bank, split) for split in ("train", "test")}
 
         def made(preset: str, split: str, seed: int, locations: int) -> Dataset:
-            root = folder / (f"{preset}_train" if split == "train" else f"{preset}_test_{seed}")
+            root = folder / f"{preset}_{split}_{seed}"
             simulate(
                 root,
                 preset,
                 hours=24,
                 seed=seed,
                 sounds=drawn[split],
+                start=DEFAULT_START + timedelta(hours=seed % 2),  # Together, the seeds cover every hour.
                 locations=locations,
                 recorders=1,
                 duty_cycle=DutyCycle(size.record_s, size.every_s),
@@ -116,7 +118,9 @@ class Material:
             Site(
                 key,
                 preset,
-                made(preset, "train", _TRAINING_SEED, size.training_locations),
+                Dataset.from_datasets(
+                    [made(preset, "train", s, size.training_locations) for s in size.training_seeds]
+                ),
                 Dataset.from_datasets(
                     [made(preset, "test", s, size.scored_locations) for s in size.scored_seeds]
                 ),
@@ -132,6 +136,7 @@ def _probe_set(bank: SoundBank, clips_per_category: int | None) -> SoundBank:
     for clip in bank:
         is_walk = clip.role == "footsteps"
         if clip.people is not None and (clip.split == "test" or (is_walk and clip.split == "valid")):
-            label = "Walk, footsteps" if is_walk else _AUDIOSET_NAMES.get(clip.label, clip.label or clip.role)
+            plain = (clip.label or clip.role).replace("_", " ").capitalize()
+            label = "Walk, footsteps" if is_walk else _AUDIOSET_NAMES.get(clip.label, plain)
             by_label.setdefault(label, []).append(replace(clip, label=label))
     return SoundBank(tuple(clip for clips in by_label.values() for clip in clips[:clips_per_category]))
