@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import soundfile
 from labelled import people_pattern, write_audio
@@ -82,7 +83,22 @@ def test_a_cluster_fills_the_same_cache_and_says_what_it_cannot_see(audio, tmp_p
     local, remote = fill(tmp_path / "local", audio)[0], fill(tmp_path / "remote", audio, address)[0]
     assert remote.path.read_bytes() == local.path.read_bytes()
 
-    stream = stream_of(audio)
-    audio.unlink()
+    elsewhere = write_audio(tmp_path / "unmounted" / "b.wav", people_pattern(5))
+    stream = stream_of(elsewhere)
+    shutil.rmtree(elsewhere.parent)
     with open_workers(scheduler=address) as workers, pytest.raises(PasserbyError, match="can't see"):
         EmbeddingCache(tmp_path / "other").fill(Model.load(), [stream], workers)
+
+
+def test_killing_a_worker_half_way_loses_nothing(tmp_path, dask_cluster):
+    audio, killed = write_audio(tmp_path / "a.wav", people_pattern(600)), []
+
+    def kill_one(stage, done, total):
+        if stage == "Encoding" and not killed:
+            killed.append(dask_cluster.workers[0].pid)
+            psutil.Process(killed[0]).kill()
+
+    with open_workers(scheduler=dask_cluster.scheduler_address) as workers:
+        (remote,) = EmbeddingCache(tmp_path / "remote").fill(Model.load(), [stream_of(audio)], workers, kill_one)
+    assert killed
+    assert remote.path.read_bytes() == fill(tmp_path / "local", audio)[0].path.read_bytes()

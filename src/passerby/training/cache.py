@@ -30,7 +30,7 @@ from passerby.detection.model import Model
 from passerby.detection.scores import Scorer, Scores
 from passerby.detection.spans import Scoring
 from passerby.errors import PasserbyError
-from passerby.parallel import Workers, open_workers
+from passerby.parallel import Workers, check_visible, open_workers
 from passerby.progress import Progress, silent
 from passerby.storage import replacing
 
@@ -196,16 +196,9 @@ def _digest(*parts: Any) -> str:
 
 
 def _file_digest(path: Path) -> str:
-    _check_visible(path)
+    check_visible(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _check_visible(path: Path) -> None:
-    if not path.exists():
-        raise PasserbyError(
-            f"A worker can't see {path}: every machine needs the audio and the cache at the same path."
-        )
 
 
 def _name(stream: Stream, digests: dict[Path, str]) -> str:
@@ -223,8 +216,7 @@ def _job(stream: Stream, first_s: int, scoring: Scoring, embed: Embed | None) ->
 
 
 def _encode(job: _Job) -> Rows:
-    for path in (job.scoring.model_path, *(file.path for file in job.excerpt.files)):
-        _check_visible(path)
+    check_visible(*filter(None, [job.scoring.model_path]), *(file.path for file in job.excerpt.files))
     model = job.scoring.load()
     rows, done_s = np.zeros(job.count_s, row_type(model.info.embedding_size)), 0
     problems: dict[Path, str] = {}

@@ -1,7 +1,7 @@
 """Labelled seconds beside their cached embeddings, and batches cut from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from passerby.arrays import Bools, Floats, Ints
-from passerby.datasets.recording import Recording
+from passerby.datasets.recording import Dataset, Recording
 from passerby.datasets.splits import Part, Split
 from passerby.training.cache import CachedStream, Rows, embeddings_of
 
@@ -19,6 +19,15 @@ UNLABELLED = -1
 
 _SAMPLED_SECONDS = 20_000
 _SAMPLED_RUN_S = 10
+
+
+def join_datasets(datasets: Sequence[Dataset]) -> Dataset:
+    """One dataset with each recording once: one that was named twice would lie on both sides of a split."""
+    dataset = Dataset.from_datasets(datasets)
+    once = {
+        (each.stream.files[0].path.resolve(), each.stream.skipped_frames): each for each in dataset.recordings
+    }
+    return replace(dataset, recordings=tuple(once.values()))
 
 
 @dataclass(frozen=True)

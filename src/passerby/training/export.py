@@ -34,11 +34,18 @@ def check_output(path: Path) -> None:
     tempfile.TemporaryFile(dir=path.parent).close()
 
 
-def write_model(path: Path, encoder: nn.Module | Path, head: nn.Module | Path, info: ModelInfo) -> None:
+def write_model(
+    path: Path,
+    encoder: nn.Module | Path,
+    head: nn.Module | Path,
+    info: ModelInfo,
+    correction: nn.Module | None = None,
+) -> None:
     """Write a model file. Each branch is a network, or the path of a model file to copy that branch from.
 
     The encoder maps linear mel `[seconds, frames, bands]` to `[seconds, embedding_size]`. The head maps
     `[batch, seconds, embedding_size]` and a float mask `[batch, seconds]` to `[batch, seconds, outputs]`.
+    A `correction` takes the head's inputs and its logits, and gives the logits that the file gives.
     """
     mel = torch.ones(2, info.front_end.frames, info.front_end.bands)
     usable = torch.ones(2, info.window_s or 5)
@@ -48,6 +55,10 @@ def write_model(path: Path, encoder: nn.Module | Path, head: nn.Module | Path, i
         _branch("encoder", encoder, {"mel": mel}, "embeddings", {0: "seconds"}),
         _branch("head", head, {"context": context, "usable": usable}, "logits", head_axes),
     ]
+    if correction is not None:
+        logits = torch.zeros(*usable.shape, len(info.outputs))
+        inputs = {"context": context, "usable": usable, "original/logits": logits}
+        branches[1] = _chained(branches[1], _branch("correction", correction, inputs, "logits", head_axes))
     graph = onnx.compose.merge_graphs(*branches, io_map=[], name="passerby", doc_string="")
     model = onnx.helper.make_model(
         graph,
@@ -64,6 +75,17 @@ def write_model(path: Path, encoder: nn.Module | Path, head: nn.Module | Path, i
         scratch.write_bytes(contents + checksum.SerializeToString())
 
 
+def _chained(head: onnx.GraphProto, correction: onnx.GraphProto) -> onnx.GraphProto:
+    head = onnx.compose.add_prefix_graph(head, "original/", rename_inputs=False)
+    return onnx.helper.make_graph(
+        [*head.node, *correction.node],
+        "head",
+        head.input,
+        correction.output,
+        [*head.initializer, *correction.initializer],
+    )
+
+
 def _branch(
     name: str, source: nn.Module | Path, inputs: dict[str, Tensor], output: str, axes: dict[int, str]
 ) -> onnx.GraphProto:
@@ -74,7 +96,7 @@ def _branch(
     with warnings.catch_warnings(), torch.enable_grad():  # the Transformer's fast path can't be exported
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            deepcopy(source).cpu().float().eval(),
+            deepcopy(source).cpu().float().eval().requires_grad_(),
             tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
             input_names=list(inputs),

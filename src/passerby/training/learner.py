@@ -103,7 +103,9 @@ class _Learner(LightningModule):
     def training_step(self, step: int) -> Tensor:
         assert self._windows is not None
         recipe, rank = self.recipe, self.global_rank
-        torch.manual_seed(np.random.default_rng([self.seed, self.current_epoch, step, rank]).integers(2**63))
+        seed = int(np.random.default_rng([self.seed, self.current_epoch, step, rank]).integers(2**63))
+        # torch.manual_seed would also queue this for every kind of accelerator, which takes a millisecond.
+        (torch.cuda if self.device.type == "cuda" else torch.default_generator).manual_seed(seed)
         done_share = (self.current_epoch + (step + 0.5) / recipe.steps_per_epoch) / self.epochs
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["full_lr"] * recipe.learning_rate_factor(done_share)

@@ -49,7 +49,6 @@ class RadiusHead(nn.Module):
         super().__init__()
         self.shape, self.radius_count, self.counted_radius = shape, radius_count, counted_radius
         self.standardise, width = standardise, shape.width
-        self.input_dropout = nn.Dropout(shape.input_dropout)
         self.sound = nn.Linear(embedding_size - 1, width)
         inputs = 2 * width + 3 if shape.background_s else width + 1
         self.near = ContextHead(inputs, width, width, shape.reaches, dropout=shape.dropout)
@@ -58,7 +57,8 @@ class RadiusHead(nn.Module):
 
     def forward(self, context: Tensor, usable: Tensor) -> Tensor:
         mask, level = usable.unsqueeze(2), context[..., -1:]
-        sound = self.sound(self.input_dropout(self.standardise(context[..., :-1])))
+        sound = self.standardise(context[..., :-1])
+        sound = self.sound(_dropout(sound, self.shape.input_dropout) if self.training else sound)
         # Level is read only against earlier levels, so that the recorder's gain can't matter.
         inputs = [sound, level - _recent_mean(level, mask, 1)]
         if past_s := self.shape.background_s:
@@ -84,6 +84,13 @@ class RadiusHead(nn.Module):
         calibrated = present.detach() * self.count_calibration[0] + self.count_calibration[1]
         log_count = steps[..., end : end + 1] - functional.softplus(-calibrated)
         return torch.cat([*by_radius, log_count, raw[..., end + 1 :]], dim=2)
+
+
+def _dropout(values: Tensor, share: float) -> Tensor:
+    """Eight choices from each random number. On a CPU, PyTorch's own takes longer than the whole head."""
+    bits = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    kept = bits.view(torch.uint8)[: values.numel()].view(values.shape) >= round(share * 256)
+    return values * (kept / (1 - share))
 
 
 def _recent_mean(values: Tensor, mask: Tensor, past_s: int) -> Tensor:

@@ -21,7 +21,7 @@ from passerby.errors import PasserbyError
 from passerby.evaluation.metrics import auc, balanced_accuracy
 from passerby.progress import Progress, silent
 from passerby.training.cache import EmbeddingCache
-from passerby.training.corpus import Corpus
+from passerby.training.corpus import Corpus, join_datasets
 from passerby.training.encoders import load_encoder
 from passerby.training.encoders.base import Encoder
 from passerby.training.encoders.vggish import PaperVggishEncoder, Vggish
@@ -211,12 +211,7 @@ def _joined(datasets: Sequence[Dataset | Path], progress: Progress) -> Dataset:
     opened = [
         each if isinstance(each, Dataset) else open_dataset(each, progress=progress) for each in datasets
     ]
-    dataset = Dataset.from_datasets(opened)
-    # A recording that was named twice would lie on both sides of the split.
-    once = {
-        (each.stream.files[0].path.resolve(), each.stream.skipped_frames): each for each in dataset.recordings
-    }
-    return replace(dataset, recordings=tuple(once.values()))
+    return join_datasets(opened)
 
 
 def _check_classes(occupied: Any, training: Any, validation: Any) -> None:

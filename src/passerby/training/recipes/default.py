@@ -10,6 +10,7 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from passerby.arrays import Bools, Floats
 from passerby.datasets.splits import Part
 from passerby.detection.model_info import Calibration
 from passerby.evaluation.fitting import best_threshold, fit_calibration
@@ -21,6 +22,8 @@ _LONGEST_WINDOW_S = 300
 _VALIDATION_WINDOW_S = 1200
 _VALIDATION_BATCH_S = 12_000
 _WARM_UP_SHARE = 0.05
+_LEAST_CLASS_S = 30
+_LEAST_SCALE = 0.25
 
 
 @dataclass(frozen=True)
@@ -125,9 +128,7 @@ class DefaultRecipe(HeadRecipe):
             truths["vehicle"] = logits[labelled, -1], vehicle[labelled] > 0
         calibration, thresholds = {}, {}
         for name, (scores, truth) in truths.items():
-            scale, bias = fit_calibration(truth, scores)
-            calibration[name] = Calibration(scale=scale, bias=bias)
-            thresholds[name] = best_threshold(truth, expit(scale * scores + bias))
+            calibration[name], thresholds[name] = calibrated(truth, scores)
         counted = calibration[presences[self._centre]]
         head.count_calibration.copy_(torch.tensor([counted.scale, counted.bias]))
         return {
@@ -142,6 +143,17 @@ class DefaultRecipe(HeadRecipe):
 
     def _holding(self, windows: Windows, part: Part) -> Windows:
         return windows[np.flatnonzero(self.corpus.cut(self.corpus.parts[part], windows).any(axis=1))]
+
+
+def calibrated(truth: Bools, logits: Floats) -> tuple[Calibration, float]:
+    """The calibration and the threshold that validation supports.
+
+    Too few seconds could flatten or invert the model, which then keeps the calibration that it learned.
+    """
+    scale, bias = fit_calibration(truth, logits)
+    if min(truth.sum(), (~truth).sum()) < _LEAST_CLASS_S or scale < _LEAST_SCALE:
+        return Calibration(), float(expit(logits).mean())
+    return Calibration(scale=scale, bias=bias), best_threshold(truth, expit(scale * logits + bias))
 
 
 def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
