@@ -144,7 +144,7 @@ def test_a_microphone(street, tmp_path):
         pytest.skip("PortAudio is not installed")
     (street / 32_768).astype(np.float32).tofile(tmp_path / "street.raw")
     (tmp_path / "alsa.conf").write_text(
-        f'pcm.default {{ type file slave.pcm {{ type null }} file "/dev/null" infile "{tmp_path}/street.raw" }}'
+        f'pcm.default {{ type file slave.pcm.type null file "/dev/null" infile "{tmp_path}/street.raw" }}'
     )
     settings = {"ALSA_CONFIG_PATH": str(tmp_path / "alsa.conf")}
     with listening("mic", "--rate", RATE_HZ, "--duration", "10s", **settings) as process:

@@ -5,8 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -14,7 +13,6 @@ import polars as pl
 
 from passerby.errors import PasserbyError
 from passerby.storage import replacing
-from passerby.times import TypedTime, find_day_first, parse_time
 
 Parsed = TypeVar("Parsed")
 Aliases = Mapping[str, Sequence[str]]
@@ -43,6 +41,8 @@ class Table:
     cells: pl.DataFrame
     headings: Mapping[str, str]
     """Each column's heading as it was typed."""
+    separator: str = ""
+    """Of a CSV file. Spreadsheets use semicolons where points group thousands."""
 
     def __len__(self) -> int:
         return self.cells.height
@@ -65,12 +65,17 @@ class Table:
         return self.cells[_SHEET].to_list()
 
     def filter(self, keep: pl.Series | Sequence[bool]) -> "Table":
-        return Table(self.path, self.cells.filter(pl.Series(keep, dtype=pl.Boolean)), self.headings)
+        return replace(self, cells=self.cells.filter(pl.Series(keep, dtype=pl.Boolean)))
 
     def with_column(self, column: str, texts: Sequence[str | None]) -> "Table":
         """The table with a column added or replaced, such as one joined from a date and a time."""
         cells = pl.Series(column, [(text or "").strip() or None for text in texts], pl.String)
-        return Table(self.path, self.cells.with_columns(cells), {column: column, **self.headings})
+        return replace(self, cells=self.cells.with_columns(cells), headings={column: column, **self.headings})
+
+    def with_blanks(self, *columns: str) -> "Table":
+        """The table with `n/a`, a dash and the like read as blank in these columns."""
+        kept = (pl.when(~pl.col(name).str.contains(_NO_VALUE)).then(name) for name in columns if name in self)
+        return replace(self, cells=self.cells.with_columns(kept))
 
     def place(self, index: int) -> str:
         """Where a row is, as its author would look for it: `counts.csv, row 7`."""
@@ -94,11 +99,6 @@ class Table:
                 raise type(error)(f"{self.place(index)}: {error}") from None
         return values
 
-    def times(self, column: str, day_first: bool | None = None) -> list[TypedTime | None]:
-        """A column of dates or times. `day_first` counts only where no date in the column shows the order."""
-        shown = find_day_first(self.text(column))
-        return self.parsed(column, partial(parse_time, day_first=day_first if shown is None else shown))
-
     def numbers(self, column: str) -> pl.Series:
         """A column as Float64, with either decimal mark. Blank and `n/a` are null."""
         return self._numbers(column, whole=False)
@@ -109,6 +109,8 @@ class Table:
 
     def _numbers(self, column: str, whole: bool) -> pl.Series:
         typed = self.cells[column]
+        if whole and self.separator == ";" and _points_group_thousands(typed):
+            typed = typed.str.replace_all(".", "", literal=True)
         values = typed.cast(pl.Float64, strict=False)
         if values.null_count() > typed.null_count() or not values.is_finite().all():
             typed = typed.set(typed.str.contains(_NO_VALUE).fill_null(False), None)  # type: ignore[arg-type]
@@ -124,6 +126,13 @@ class Table:
                 "number: type the digits alone.",
             )
         return values
+
+
+def _points_group_thousands(typed: pl.Series) -> bool:
+    """As in `850` and `1.200`, but not in `1.000` and `2.000` alone, or beside `0.000`."""
+    pointed = typed.filter(typed.str.contains(".", literal=True))
+    are_groups = pointed.str.contains(r"^-?[1-9]\d{0,2}(\.\d{3})+$").all()
+    return are_groups and not typed.str.ends_with(".000").all()
 
 
 def _with_decimal_point(typed: pl.Series, whole: bool) -> pl.Series:
@@ -142,6 +151,11 @@ def _with_decimal_point(typed: pl.Series, whole: bool) -> pl.Series:
     ).to_series()
 
 
+def is_summary(cell: str | None) -> bool:
+    """Whether a cell begins a row of totals."""
+    return bool(re.match(r"(?i)((grand|sub) ?)?(totals?|sum|average|mean)\b", cell or ""))
+
+
 def column_name(heading: str) -> str:
     """`Start Time ` becomes `start_time`."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", heading).casefold()).strip("_")
@@ -153,12 +167,13 @@ def loose(name: str) -> str:
 
 
 def read_table(
-    path: Path, required: Sequence[str | tuple[str, ...]], aliases: Aliases | None = None
+    path: Path, required: Sequence[str | tuple[str, ...]], aliases: Aliases | None = None, wanted: str = ""
 ) -> Table:
     """Read the table whose header has the `required` columns; a tuple there means any one of them.
 
     `aliases` gives other headings for a column, best first. Names match whatever their case, spacing
-    or bracketed unit. Every sheet of a workbook that has the header is read.
+    or bracketed unit. Every sheet of a workbook that has the header is read. `wanted` names the columns in
+    the complaint that there is no header, where `required` would be no help.
     """
     if not path.is_file():
         raise PasserbyError(f"There is no table at {path}: check the path.")
@@ -168,12 +183,14 @@ def read_table(
     readers = {".parquet": _read_parquet, **dict.fromkeys(_WORKBOOK_SUFFIXES, _read_workbook)}
     parts = list(readers.get(path.suffix.lower(), _read_delimited)(path, header))
     if not parts:
-        wanted = ", ".join(" or ".join(f"'{name}'" for name in need) for need in header.required)
+        wanted = wanted or ", ".join(" or ".join(f"'{name}'" for name in need) for need in header.required)
         raise PasserbyError(
             f"{path} has no header row with {wanted}: name the columns so, in a CSV file or a workbook."
         )
     headings = {name: heading for part in parts for name, heading in part.headings.items()}
-    return Table(path, pl.concat([part.cells for part in parts], how="diagonal"), headings)
+    return Table(
+        path, pl.concat([part.cells for part in parts], how="diagonal"), headings, parts[0].separator
+    )
 
 
 @dataclass(frozen=True)
@@ -259,7 +276,7 @@ def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:
             f"{path}, row {at + 2 + spilt.arg_true()[0]}: there are more cells than headings: "
             f"put quotation marks around any cell that holds {separator!r}."
         )
-    yield _tidy(path, grid, headings, header, first_row=at + 2, sheet=None)
+    yield replace(_tidy(path, grid, headings, header, first_row=at + 2, sheet=None), separator=separator)
 
 
 def _split(body: str, separator: str, width: int) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from calendar import isleap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
@@ -18,7 +19,8 @@ _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 # A workbook stores a bare time of day on the first day of its calendar.
 _SPREADSHEET_NO_DATE = re.compile(r"^(1899-12-3[01]|1904-01-01|1900-01-00)[ t]")
 _ISO = re.compile(r"20[0-9]{2}-[0-9]{2}-[0-9]{2}[ T](?!24)[0-9]{2}:[0-9]{2}:[0-5][0-9]")
-_DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)[/-](\d\d?)[/-]\d\d")
+_DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)(?:/|-(?=\d+-))(\d\d?)(?!\d)")
+_NO_YEAR = re.compile(r"\d\d?/\d\d?|\d\d?(st|nd|rd|th)?[ .-]*[a-z]+\.?|[a-z]+[ .-]*\d\d?(st|nd|rd|th)?")
 _MONTHS = (
     "january", "february", "march", "april", "may", "june",
     "july", "august", "september", "october", "november", "december",
@@ -63,10 +65,13 @@ def _plain(text: str) -> str:
     return " ".join(re.sub("[\u2010-\u2015\u2212]", "-", plain).split())
 
 
-def parse_time(text: str, day_first: bool | None = None) -> TypedTime:
-    """Read a date, a time of day or both. `day_first` settles dates like 03/04/2024."""
+def parse_time(text: str, day_first: bool | None = None, near: date | None = None) -> TypedTime:
+    """Read a date, a time of day or both.
+
+    `day_first` settles dates like 03/04/2024. A date with no year takes the one that puts it nearest `near`.
+    """
     try:
-        typed = _parse_iso(text) if _ISO.fullmatch(text) else _parse_time(_plain(text), day_first)
+        typed = _parse_iso(text) if _ISO.fullmatch(text) else _parse_time(_plain(text), day_first, near)
         if len(text) <= _MAX_CHARACTERS and (typed.day is None or typed.day.year in _YEARS):
             return typed
     except (ValueError, OverflowError):
@@ -107,7 +112,7 @@ def _parse_iso(text: str) -> TypedTime:
     return TypedTime(moment.date(), moment - moment.replace(hour=0, minute=0, second=0))
 
 
-def _parse_time(text: str, day_first: bool | None) -> TypedTime:
+def _parse_time(text: str, day_first: bool | None, near: date | None) -> TypedTime:
     text = _SPREADSHEET_NO_DATE.sub("", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)[t_ -]?(\d\d)(\d\d)(\d\d)?(?!\d)", r"\1-\2-\3 \4:\5:\g<6>", text)
     text = re.sub(r"(:\d\d):(?!\d)", r"\1", text)
@@ -118,16 +123,24 @@ def _parse_time(text: str, day_first: bool | None) -> TypedTime:
     text = re.sub(r"\b(12 )?noon\b", "12:00", text)
     if ":" not in text:  # 14.30 or 1430, alone or after a whole date.
         text = re.sub(
-            r"(^|\d[/.-]\d+[/.-]\d+,? |[a-z] \d{4},? )(\d\d?)\.?(\d\d)( ?h| uhr)?$", r"\1\2:\3", text
+            r"(^|\d[/.-]\w+[/.-]\d+,? |[a-z] \d{4},? )(\d\d?)\.?(\d\d)( ?h| uhr)?$", r"\1\2:\3", text
         )
     clock = zone = None
     if match := _CLOCK.search(text):
         clock = _clock_of(match)
         zone = _zone_of(match) if match["sign"] else UTC if match["zone"] else None
+        if zone and re.search(r"(^| )\d\d?:\d\d ?- ?\d\d?:\d\d$", text) and _may_end(clock, zone):
+            raise ValueError("a range, or an offset")
         text = f"{re.sub(r'(?<=[0-9])t$', '', text[: match.start()])} {text[match.end() :]}"
     text = re.sub(r"\b(at|of)\b", " ", _WEEKDAY.sub(" ", text)).strip(" ,-@")
     if not text and clock is None:
         raise ValueError("empty")
+    if near and _NO_YEAR.fullmatch(text):
+        day = _date_of(f"{text}/2024", day_first)  # a leap year
+        years = (
+            y for y in range(near.year - 1, near.year + 2) if isleap(y) or (day.month, day.day) != (2, 29)
+        )
+        return TypedTime(min((day.replace(year=y) for y in years), key=lambda d: abs(d - near)), clock, zone)
     return TypedTime(_date_of(text, day_first) if text else None, clock, zone)
 
 
@@ -140,6 +153,11 @@ def _clock_of(match: re.Match[str]) -> timedelta:
     if minute > 59 or second >= 61 or clock > timedelta(days=1) or (match["half"] == "a" and hour > 12):
         raise ValueError("no such time of day")
     return clock
+
+
+def _may_end(clock: timedelta, zone: tzinfo) -> bool:
+    """Whether the offset in `10:00-10:15` may be the end of a range."""
+    return timedelta() < -(zone.utcoffset(None) or timedelta()) - clock <= timedelta(hours=1)
 
 
 def _zone_of(match: re.Match[str]) -> tzinfo:

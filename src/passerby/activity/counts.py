@@ -10,7 +10,7 @@ from pathlib import Path
 from passerby.detection.clock import epoch_s
 from passerby.detection.sites import RECORDER_HEADINGS, match_recorder, unknown_recorder
 from passerby.errors import PasserbyError
-from passerby.tables import Table, read_table
+from passerby.tables import Table, is_summary, read_table
 from passerby.times import (
     AmbiguousDateError,
     TypedTime,
@@ -32,25 +32,34 @@ _ALIASES = {
     "start": (
         "start time", "time start", "start date time", "start utc", "started", "start at", "begin",
         "begin time", "from", "time from", "from time", "date time", "timestamp", "time", "period",
-        "interval", "time slot",
+        "interval", "time slot", "time period", "time interval", "count start", "start local",
+        "start time local", "local start", "period start", "interval start",
     ),
     "end_date": (),
     "end": (
         "end time", "time end", "end date time", "end utc", "ended", "end at", "stop", "stop time", "finish",
-        "finish time", "to", "time to", "to time", "until",
+        "finish time", "to", "time to", "to time", "until", "count end", "end local", "end time local",
+        "local end", "period end", "interval end",
     ),
     "duration": ("duration min", "duration minutes", "duration s", "duration h", "minutes", "mins", "length"),
-    "people": ("people who passed", "pedestrians", "count", "counts", "passed", "total", "n", "number"),
+    "people": ("people who passed", "pedestrians"),
     "tz": ("time zone",),
     "direction": ("side",),
 }  # fmt: skip
-_PEOPLE_WORD = re.compile(
-    r"(^|_)(people|pedestrians?|persons?|peds?|passers?(by)?|walkers|footfall|count)(_|$)"
+_PEOPLE = r"(people|pedestrians?|persons?|peds?|passers?(by)?|walkers|footfall)"
+# Best first: "Total" beside "Pedestrians passing" may hold cyclists too, and "Number" the row's number.
+_PEOPLE_HEADINGS = (
+    rf"total_{_PEOPLE}|{_PEOPLE}_total",
+    rf"(.*_)?{_PEOPLE}(_.*)?",
+    r"((manual|total|head)_?)?counts?|counted|passed|tally",
+    r"total",
+    r"n|number",
 )
 _RANGE = re.compile(
     r"(?i)^(.*\d[:.h]\d\d(?:\s*[ap]\.?m\.?)?)\s*(?:[-\u2013\u2014]|to)\s*(\d\d?[:.h]\d\d[ apm.]*)$"
 )
-_SUMMARY = re.compile(r"(?i)^((grand|sub) ?)?(totals?|sum|average|mean)\b")
+_DATE_LIKE = re.compile(r"(?i)\d{3}|\d\D+\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
+_HALF_DAY = re.compile(r"(?i)([ap])\.?m\b")
 
 
 @dataclass(frozen=True)
@@ -80,9 +89,8 @@ class Counts:
 
 def read_counts(path: Path, recorded: Mapping[str, Recorded], day_first: bool | None = None) -> Counts:
     """Read a table of counts. Times without an offset are on their recorder's clock."""
-    table = _tidy(
-        read_table(path, [("start", "date"), ("end", "end_date", "duration", "people", "recorder")], _ALIASES)
-    )
+    required = [("start", "date"), ("end", "end_date", "duration", "people", "count", "total", "recorder")]
+    table = _tidy(read_table(path, required, _ALIASES, wanted="'recorder', 'start', 'end' and 'people'"))
     if not 0 < len(table) <= MOST_COUNTS:
         raise PasserbyError(f"{path} has {len(table):,} counts below its header: give 5 to {MOST_COUNTS:,}.")
     if day_first is None:
@@ -104,13 +112,25 @@ def read_counts(path: Path, recorded: Mapping[str, Recorded], day_first: bool | 
 
 
 def _falls_on_recorded_dates(table: Table, recorded: Mapping[str, Recorded], day_first: bool) -> bool:
-    dates = frozenset().union(*(one.dates for one in recorded.values()))
-    return any(
-        typed and typed.day in dates
-        for c in ("date", "start")
-        if c in table
-        for typed in table.times(c, day_first)
-    )
+    dates, read_time = _dates(recorded), _time_reader(recorded, day_first)
+    try:
+        return any(
+            t and t.day in dates for column in ("date", "start") for t in table.parsed(column, read_time)
+        )
+    except PasserbyError:
+        return False
+
+
+def _dates(recorded: Mapping[str, Recorded]) -> frozenset[date]:
+    return frozenset[date]().union(*(one.dates for one in recorded.values()))
+
+
+def _time_reader(recorded: Mapping[str, Recorded], day_first: bool | None) -> Callable[[str], TypedTime]:
+    """Excel saves a date that was typed without its year as `13-May`."""
+    dates = sorted(_dates(recorded))
+    within_a_year = dates[-1] - dates[0] < timedelta(days=360)
+    near = dates[0] + (dates[-1] - dates[0]) / 2 if within_a_year else None
+    return partial(parse_time, day_first=day_first, near=near)
 
 
 def _tidy(table: Table) -> Table:
@@ -129,22 +149,32 @@ def _tidy(table: Table) -> Table:
             raise PasserbyError(f"{table.path} doesn't say when counts ended: add a column called 'end'.")
         table = table.with_column("end", [found and found[2] for found in ranges])
         starts = [
-            found[1] if found else text for found, text in zip(ranges, table.text("start"), strict=True)
+            _start_of_range(*found.groups()) if found else text
+            for found, text in zip(ranges, table.text("start"), strict=True)
         ]
         table = table.with_column("start", starts)
     table = table.with_column("people", table.text(people))
-    if "date" in table and not any(re.search(r"\d{3}|\d\D+\d", text or "") for text in table.text("date")):
+    if "date" in table and not any(_DATE_LIKE.search(text or "") for text in table.text("date")):
         table = table.with_column("date", [None] * len(table))  # "Monday" or "day 2" is a remark.
     keep = []
     for cells in zip(*(table.text(c) for c in ("start", "end", "people", "date", "recorder")), strict=True):
         start, end, count = (bool(re.search(r"\d", cell or "")) for cell in cells[:3])
-        is_summary = any(_SUMMARY.match(cell or "") for cell in cells)
-        keep.append(start or end or (count and not is_summary))
+        keep.append(start or end or (count and not any(map(is_summary, cells))))
     return table.filter(keep)
 
 
+def _start_of_range(start: str, end: str) -> str:
+    """`5:00-5:15 pm` starts in the afternoon, and `11:45-12:00 pm` in the morning."""
+    half = _HALF_DAY.search(end)
+    if not half or _HALF_DAY.search(start):
+        return start
+    start_hour, end_hour = (int(re.findall(r"(\d\d?)[:.h]\d\d", text)[-1]) % 12 for text in (start, end))
+    return f"{start} {'pm' if (half[1] in 'pP') == (start_hour <= end_hour) else 'am'}"
+
+
 def _people_column(table: Table) -> str:
-    found = [name for name in table.columns if _PEOPLE_WORD.search(name)]
+    tiers = ([name for name in table.columns if re.fullmatch(heading, name)] for heading in _PEOPLE_HEADINGS)
+    found = next(filter(None, tiers), [])
     if len(found) != 1:
         raise PasserbyError(f"{table.path} needs one column with the number who passed: call it 'people'.")
     return found[0]
@@ -161,7 +191,7 @@ def _filled_down(table: Table, column: str) -> Table:
 
 def _counts(table: Table, recorded: Mapping[str, Recorded], day_first: bool | None) -> Counts:
     table = _filled_down(_filled_down(table, "recorder"), "date")
-    read_time = partial(parse_time, day_first=day_first)
+    read_time = _time_reader(recorded, day_first)
     unit = unit_in(table.headings.get("duration", "")) or "min"
     zones = table.parsed("tz", parse_zone)
     if re.search(r"(?i)(\b|_)(utc|gmt)\b", table.headings["start"]):
@@ -177,10 +207,11 @@ def _counts(table: Table, recorded: Mapping[str, Recorded], day_first: bool | No
     people, directions = table.whole_numbers("people").to_list(), table.text("direction")
     counts: list[tuple[Count, str | None]] = []
     skipped = []
+    unknown: dict[str, str] = {}
     for index, ((typed_name, name), day, start, end_day, end) in enumerate(rows):
         try:
             if name is None:
-                skipped.append(f"{table.place(index)}: {unknown_recorder(typed_name, list(recorded))}")
+                unknown.setdefault(typed_name, table.place(index))
             elif people[index] is None:
                 skipped.append(
                     f"{table.place(index)}: the number of people is missing: type 0 if nobody passed."
@@ -203,6 +234,7 @@ def _counts(table: Table, recorded: Mapping[str, Recorded], day_first: bool | No
                 )
         except PasserbyError as error:
             raise table.error(index, str(error)) from None
+    skipped += [f"{place}: {unknown_recorder(name, list(recorded))}" for name, place in unknown.items()]
     return Counts(_without_overlap(counts), skipped, [])
 
 

@@ -1,5 +1,7 @@
 """The `passerby` command. Each subcommand imports what it needs when it runs, to keep start-up short."""
 
+import io
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -34,6 +36,8 @@ for _panel, _commands in _COMMANDS_BY_PANEL.items():
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and turn a user's mistake into one sentence."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console's code page may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="passerby")
     except PasserbyError as error:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from passerby.errors import PasserbyError
-from passerby.tables import Table, loose, read_table
+from passerby.tables import Table, is_summary, loose, read_table
 from passerby.times import find_day_first, parse_duration, parse_moment, parse_zone, unit_in
 
 RECORDER_HEADINGS = (
@@ -31,6 +31,7 @@ _ALIASES = {
     "longitude": ("lon", "long", "lng"),
     "coordinates": ("lat lon", "lat long", "lat lng", "gps"),
 }
+_VALUES = ("start", "shift", "latitude", "longitude")
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[+-]?\d\d?)?)"
 _ANGLE = re.compile(
     rf"([nsew-]?)\+? ?{_NUMBER} ?[°o]?(?: ?{_NUMBER} ?')?(?: ?{_NUMBER} ?(?:\"|''))? ?([nsew]?)"
@@ -53,16 +54,16 @@ class Site:
 def read_sites(path: Path) -> list[Site]:
     """Read a sites table. A recorder may have several rows, one for each of its folders."""
     table = read_table(path, [("recorder", "folder")], _ALIASES)
+    table = _without_remarks(table.with_blanks(*_ALIASES.keys() - {"recorder"}))
     if not len(table):
         raise PasserbyError(f"{path} has no rows below its header: add one for each recorder.")
     folders = [text and _folder_of(text, path) for text in table.text("folder")]
-    shift_unit = unit_in(table.headings.get("shift", "")) or "s"
     columns = zip(
         table.text("recorder"),
         folders,
         _starts(table),
         table.parsed("tz", parse_zone),
-        table.parsed("shift", partial(parse_duration, bare_unit=shift_unit)),
+        _shifts_s(table),
         _positions(table),
         strict=True,
     )
@@ -123,6 +124,34 @@ def _folder_of(text: str, table_path: Path) -> Path:
     return folder
 
 
+def _without_remarks(table: Table) -> Table:
+    """Drop rows of units and of totals."""
+    keep = []
+    for name, folder, *values in zip(*map(table.text, ["recorder", "folder", *_VALUES]), strict=True):
+        is_units = (
+            not (name or "").strip("-") and not folder and not re.search(r"\d", "".join(filter(None, values)))
+        )
+        keep.append(not is_units and not (is_summary(name or folder) and not (name and folder)))
+    return table.filter(keep)
+
+
+def _shifts_s(table: Table) -> list[float | None]:
+    unit = unit_in(table.headings.get("shift", "")) or "s"
+    degrees = " ".join(filter(None, [*table.text("latitude"), *table.text("longitude")]))
+    decimal_marks = set(re.findall(r"\d([.,])\d", degrees)) or ({"."} if table.separator != ";" else set())
+
+    def shift_s(text: str) -> float:
+        text = re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", unicodedata.normalize("NFKC", text))
+        if found := re.fullmatch(r"\W?[1-9]\d{0,2}([.,])\d{3}(?:(?:\1\d{3})*(?!\1)[.,]\d+)? ?[a-z]*", text):
+            if not decimal_marks:
+                raise PasserbyError(f"'{text}' could be thousands or decimals: write it like 3600s or 3.6s.")
+            if found[1] not in decimal_marks:
+                text = text.replace(found[1], "")
+        return parse_duration(text, unit)
+
+    return table.parsed("shift", shift_s)
+
+
 def _starts(table: Table) -> list[datetime | None]:
     texts = [
         " ".join(
@@ -151,11 +180,9 @@ def _positions(table: Table) -> list[tuple[float | None, float | None]]:
     return positions
 
 
-def _degrees(text: str, name: str, sides: str, limit: int) -> float | None:
+def _degrees(text: str, name: str, sides: str, limit: int) -> float:
     plain = unicodedata.normalize("NFKC", text).casefold()
     plain = plain.translate(str.maketrans("\u2212\u2013\u2032\u2019\u201d,", "--''\"."))
-    if plain in ("n/a", "na", "-"):
-        return None
     if (match := _ANGLE.fullmatch(plain)) and (side := match[1] + match[5]) in ("", "-", *sides):
         whole, minutes, seconds = (float(part or 0) for part in match.group(2, 3, 4))
         if (degrees := whole + minutes / 60 + seconds / 3_600) <= limit:

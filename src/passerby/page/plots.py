@@ -1,6 +1,6 @@
 """Line plots, heat maps, scatter plots and plans as static SVG: no script, and drawn in milliseconds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,7 +74,7 @@ def line_plot(
     show_gaps: bool = False,
 ) -> Markup:
     """Lines through the middle of each stretch, over their bands. `show_gaps` hatches gaps in the first."""
-    parts = [hatched(*_gaps(x, series[0], height_px), key=description)] if show_gaps else []
+    parts = _gaps(x, series[0], height_px, description) if show_gaps else []
     parts += [*rules_across(y), *labels_below(x, height_px)]
     for tick in x.ticks:
         at = percent(float(x.share(tick.value)))
@@ -112,11 +112,13 @@ def _span(x: Axis, left: float, right: float) -> dict[str, object]:
     return {"x": percent(from_share), "width": percent(to_share - from_share)}
 
 
-def _gaps(x: Axis, series: Series, height_px: int) -> Iterator[dict[str, object]]:
-    edges = [edge for run in series.runs() for edge in (series.left[run][0], series.right[run][-1])]
-    for left, right in zip([x.low, *edges[1::2]], [*edges[::2], x.high], strict=True):
-        if right > left:
-            yield {**_span(x, left, right), "height": height_px}
+def _gaps(x: Axis, series: Series, height_px: int, key: str) -> list[Markup]:
+    """One hatched ground, blanked where there is audio: a pattern for each gap takes ages to print."""
+    heard = [(series.left[run][0], series.right[run][-1]) for run in series.runs()]
+    if heard == [(x.low, x.high)]:
+        return []
+    blanks = (tag("rect", **_span(x, *ends), y=-1, height=height_px + 1) for ends in heard)
+    return [hatched("100%", height_px, key), tag("g", *blanks, fill="#fff", shape_rendering="crispEdges")]
 
 
 def histogram(x: Axis, counts: Ints, description: str) -> Markup:
@@ -143,7 +145,7 @@ def heat_map(x: Axis, rows: Sequence[str], values: Doubles, top: float, descript
     grid = tag(
         "g", *cells, stroke="#fff", class_="data", transform=f"scale({UNITS / columns} {UNITS / len(rows)})"
     )
-    parts = [hatched({"width": "100%", "height": height_px}, key=description), stretched(grid)]
+    parts = [hatched("100%", height_px, description), stretched(grid)]
     every = 1 if len(rows) <= _MOST_ROW_LABELS else 2
     for row in range(0, len(rows), every):
         parts.append(tag("text", rows[row], x=-7, y=(row + 0.5) * row_px + 4, text_anchor="end"))

@@ -83,8 +83,8 @@ def _minor(tick: Tick) -> str | None:
     return "minor" if tick.minor else None
 
 
-def hatched(*boxes: dict[str, object], key: str) -> Markup:
-    """Rectangles that mean "no audio". Each drawing defines its own pattern, named after `key`."""
+def hatched(width: int | str, height_px: int, key: str) -> Markup:
+    """A rectangle that means "no audio". Each drawing defines its own pattern, named after `key`."""
     name = f"{_HATCH}-{zlib.crc32(key.encode()):x}"
     stripe = tag("rect", width=5, height=5, fill="#fff") + tag("rect", width=1.2, height=5, fill="#aab4be")
     pattern = tag(
@@ -96,7 +96,7 @@ def hatched(*boxes: dict[str, object], key: str) -> Markup:
         patternUnits="userSpaceOnUse",
         patternTransform="rotate(45)",
     )
-    return pattern + tag("g", *(tag("rect", **box) for box in boxes), fill=f"url(#{name})", class_=_HATCH)
+    return pattern + tag("rect", width=width, height=height_px, fill=f"url(#{name})", class_=_HATCH)
 
 
 def drawing(parts: Iterable[Markup], height_px: int, description: str, kind: str = "") -> Markup:
@@ -117,4 +117,4 @@ def swatch(colour: str, opacity: float = 1) -> Markup:
 
 
 def gap_key(key: str) -> tuple[Markup, str]:
-    return hatched({"width": 22, "height": 12}, key=f"legend {key}"), "No usable audio"
+    return hatched(22, 12, f"legend {key}"), "No usable audio"

@@ -44,6 +44,8 @@ class Spell:
             fitting = (s for s in _STEPS_S if s % survey.slot_s == 0 and span_s / s <= most)
             step_s = next(fitting, _STEPS_S[-1])
         dated = slots["file"][0] is None
+        if step_s < (cycle_s := _duty_cycle_s(slots, step_s)) <= HOUR_S and span_s / cycle_s >= _LEAST_POINTS:
+            step_s = next(s for s in _STEPS_S if s >= cycle_s)  # Or the line would be a row of specks.
         return cls(
             slots, step_s, time_axis(first_s // step_s * step_s, (last_s // step_s + 1) * step_s, dated)
         )
@@ -62,6 +64,13 @@ class Spell:
         value, *band = (values_of(rows, column) for column in columns)
         low, high = band or (None, None)
         return Series(left, left + self.step_s, value, low, high, **style)
+
+
+def _duty_cycle_s(slots: pl.DataFrame, step_s: int) -> float:
+    """How far apart the steps with audio mostly lie."""
+    steps = slots.select("recorder", "file", step=pl.col("local_s") // step_s).unique().sort(pl.all())
+    apart = steps.select(pl.col("step").diff().over("recorder", "file").median()).item()
+    return float(apart or 1) * step_s
 
 
 def dated_spells(survey: Survey) -> list[Spell]:

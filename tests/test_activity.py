@@ -1,0 +1,180 @@
+"""`activity.csv`, from results folders with known probabilities."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from results_folders import MONDAY, NEW_YORK, Recording, rows_of, scores_of, street, write_folder
+
+from passerby.activity.report import build_report
+from passerby.activity.survey import Survey
+from passerby.detection import reading
+from passerby.detection.folder import Manifest
+from passerby.detection.results import Origin, writing_results
+
+CLOCK_CHANGES = [
+    ("America/New_York", datetime(2024, 3, 10, 7, tzinfo=UTC)),
+    ("America/New_York", datetime(2024, 11, 3, 6, tzinfo=UTC)),
+    ("Australia/Lord_Howe", datetime(2024, 4, 6, 15, tzinfo=UTC)),
+    ("America/Santiago", datetime(2024, 9, 8, 4, tzinfo=UTC)),
+    ("America/Havana", datetime(2024, 11, 3, 5, tzinfo=UTC)),
+    ("Asia/Kathmandu", datetime(2024, 12, 31, 18, 15, tzinfo=UTC)),
+]
+
+
+def activity(folder, recordings, **manifest):
+    return Survey.from_folder(write_folder(folder, recordings, **manifest)).activity()
+
+
+def steady(seconds, p=0.25):
+    return np.full(seconds, p)
+
+
+def test_the_columns_and_a_share_that_comes_from_probabilities(cli, tmp_path):
+    write_folder(tmp_path, [Recording(steady(1_200, 0.4), MONDAY + timedelta(hours=23, minutes=50))])
+    assert cli("report", tmp_path).status == 0
+    before, after = rows_of(tmp_path / "activity.csv")
+    assert ",".join(before) == "recorder,start,coverage,occupied_share,low,high,events,vehicle_share"
+    assert (before["start"], after["start"]) == ("2024-05-13T23:45:00-04:00", "2024-05-14T00:00:00-04:00")
+    assert [before[name] for name in ("coverage", "occupied_share", "events", "vehicle_share")] == [
+        "0.66667",
+        "0.4",
+        "0",
+        "0.3",
+    ]
+    assert float(before["low"]) < 0.4 < float(before["high"])
+
+
+def test_a_gap_and_a_dead_microphone_are_empty_and_never_zero(tmp_path):
+    recordings = [
+        Recording(np.r_[steady(900), steady(900, np.nan)], MONDAY),
+        Recording(steady(900, 0), MONDAY + timedelta(minutes=45)),
+    ]
+    bins = activity(tmp_path, recordings)
+    assert bins["coverage"].to_list() == [1, 0, 0, 1]
+    assert bins["occupied_share"].to_list() == [0.25, None, None, 0]
+    assert bins.select("low", "high", "events", "vehicle_share")[1:3].rows() == [(None,) * 4] * 2
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize(
+    ("start", "hours"),
+    [
+        (datetime(2024, 11, 3), ["00:00:00-04:00", "01:00:00-04:00", "01:00:00-05:00", "02:00:00-05:00"]),
+        (datetime(2024, 3, 10), ["00:00:00-05:00", "01:00:00-05:00", "03:00:00-04:00", "04:00:00-04:00"]),
+    ],
+)
+def test_the_repeated_hour_stays_two_and_the_skipped_hour_is_no_gap(tmp_path, zone, start, hours):
+    recording = Recording(np.repeat([0.1, 0.2, 0.3, 0.4], 3_600), start.replace(tzinfo=NEW_YORK))
+    bins = activity(tmp_path, [recording], zone=zone, bin_s=3_600)
+    assert [start[11:] for start in bins["start"]] == hours
+    assert bins.select("coverage", "occupied_share").rows() == [(1, 0.1), (1, 0.2), (1, 0.3), (1, 0.4)]
+
+
+def test_a_day_of_25_hours_is_one_full_bin(tmp_path):
+    recording = Recording(steady(25 * 3_600), datetime(2024, 11, 3, tzinfo=NEW_YORK))
+    bins = activity(tmp_path, [recording], zone="America/New_York", bin_s=86_400)
+    assert bins.select("start", "coverage").rows() == [("2024-11-03T00:00:00-04:00", 1)]
+
+
+@given(
+    st.sampled_from(CLOCK_CHANGES),
+    st.lists(st.tuples(st.integers(-6_000, 6_000), st.integers(1, 4_000)), min_size=1, max_size=4),
+    st.sampled_from([45, 420, 900, 3_600, 7_200, 86_400]),
+)
+def test_every_second_is_in_exactly_one_bin_of_the_wall_clock(tmp_path_factory, change, files, bin_s):
+    zone, moment = ZoneInfo(change[0]), change[1]
+    recordings = [Recording(steady(n), (moment + timedelta(seconds=at)).astimezone(zone)) for at, n in files]
+    folder = write_folder(tmp_path_factory.getbasetemp() / "bins", recordings, zone=zone.key, bin_s=bin_s)
+    survey = Survey.from_folder(folder)
+    starts = [datetime.fromisoformat(text) for text in survey.activity()["start"]]
+    heard = {at + n for at, count in files for n in range(count)}
+    edges = [(start - moment).total_seconds() for start in starts]
+    expected = Counter(np.searchsorted(edges, list(heard), "right") - 1)
+    assert survey.bins["usable_s"].to_list() == [expected[n] for n in range(len(starts))]
+    assert -1 not in expected and survey.bins["length_s"][:-1].to_list() == np.diff(edges).tolist()
+    for start in starts:
+        assert start.utcoffset() == start.astimezone(zone).utcoffset()
+        assert (start.hour * 3_600 + start.minute * 60 + start.second) % bin_s == 0 or start == moment
+
+
+def test_overlapping_files_count_each_second_once_and_the_page_says_so(tmp_path):
+    later = Recording(steady(600, 0.4), MONDAY + timedelta(minutes=5))
+    report = build_report(write_folder(tmp_path, [Recording(steady(600, 0.1), MONDAY), later]))
+    assert report.activity.select("coverage", "occupied_share").rows() == [(1, 0.2)]
+    assert any("overlap" in line for line in report.summary)
+
+
+def test_one_minute_in_five_has_a_fifth_of_the_coverage_and_no_bias(tmp_path):
+    _, p = street(1)
+    minutes = [Recording(p[at : at + 60], MONDAY + timedelta(seconds=at)) for at in range(0, len(p), 300)]
+    part, whole = activity(tmp_path / "a", minutes), activity(tmp_path / "b", [Recording(p, MONDAY)])
+    assert set(part["coverage"]) == {0.2}
+    assert part["occupied_share"].mean() == pytest.approx(whole["occupied_share"].mean(), abs=0.015)
+    assert (part["high"] - part["low"]).mean() > 1.8 * (whole["high"] - whole["low"]).mean()
+
+
+@pytest.mark.parametrize("heard_s", [10, 40])
+def test_the_interval_holds_the_true_share_although_neighbouring_seconds_are_alike(tmp_path, heard_s):
+    arrivals = np.random.default_rng(heard_s).poisson(0.3 / heard_s, 400 * 900)
+    occupied = np.convolve(arrivals, np.ones(heard_s), "same") > 0
+    bins, truth = activity(tmp_path, [Recording(occupied, MONDAY)]), 1 - np.exp(-0.3)
+    assert 0.92 <= ((bins["low"] <= truth) & (bins["high"] >= truth)).mean() <= 0.995
+
+
+def test_without_a_start_bins_count_from_the_beginning(tmp_path):
+    report = build_report(write_folder(tmp_path, [Recording(steady(1_350)), Recording(steady(9))]))
+    assert report.activity.select("start", "file", "offset_s", "coverage").rows() == [
+        (None, "north/0.wav", 0, 1),
+        (None, "north/0.wav", 900, 0.5),
+        (None, "north/1.wav", 0, 0.01),
+    ]
+    assert "count from the beginning" in report.path.read_text(encoding="utf-8")
+
+
+def test_another_zone_moves_known_moments_and_names_unknown_ones(cli, tmp_path):
+    recordings = [
+        Recording(steady(60), datetime(2024, 5, 13, 12, tzinfo=timezone(timedelta(hours=-4))), "known"),
+        Recording(steady(60), datetime(2024, 5, 13, 12), "unknown"),
+    ]
+    cli("report", write_folder(tmp_path, recordings), "--tz", "Europe/Paris", "--bin", "1h")
+    starts = [row["start"] for row in rows_of(tmp_path / "activity.csv")]
+    assert starts == ["2024-05-13T18:00:00+02:00", "2024-05-13T12:00:00+02:00"]
+
+
+def test_a_clock_that_fell_back_to_1970_does_not_fill_the_table(tmp_path):
+    starts = MONDAY, datetime(1970, 1, 1, tzinfo=UTC)
+    assert (
+        build_report(write_folder(tmp_path, [Recording(steady(60), at) for at in starts])).activity.height
+        == 2
+    )
+
+
+def test_the_size_of_the_blocks_that_are_read_changes_nothing(tmp_path, monkeypatch):
+    p = street(1, busy=40)[1][:1_500]
+    recordings = [Recording(p, MONDAY, file='a\n"b".wav'), Recording(p, MONDAY + timedelta(minutes=20))]
+    whole = activity(tmp_path, recordings, bin_s=60)
+    monkeypatch.setattr(reading, "_BLOCK_BYTES", 9_000)
+    assert Survey.from_folder(tmp_path).activity().equals(whole)
+    assert whole["events"].sum() > 20
+
+
+@given(st.lists(st.sampled_from([0.1, 0.6, 0.9, np.nan]), min_size=1, max_size=40), st.integers(1, 9))
+def test_events_bridge_pauses_of_two_seconds_however_the_seconds_arrive(tmp_path_factory, p, step):
+    folder = tmp_path_factory.getbasetemp() / "events"
+    with writing_results(folder, Manifest(bin_s=5)) as writer:
+        for at in range(0, len(p), step):
+            writer.add_seconds(Origin("r", "f", at, 0, at, MONDAY), scores_of(p[at : at + step]))
+            writer.flush()
+    flags = "".join("x" if value >= 0.5 else "-" for value in p)
+    expected = [
+        (m.start(), len(m[0]), np.nanmax(p[m.start() : m.end()])) for m in re.finditer("x(-{0,2}x)*", flags)
+    ]
+    assert pl.read_csv(folder / "events.csv").select("offset_s", "duration_s", "peak_p").rows() == expected
+    assert Survey.from_folder(folder).activity()["events"].sum() == len(expected)

@@ -1,0 +1,162 @@
+from contextlib import suppress
+from datetime import date, datetime, time
+
+import pytest
+from hypothesis import given
+from results_folders import NEW_YORK
+from typed_tables import SAVINGS, as_csv, mangled, write_workbook
+
+from passerby import PasserbyError
+from passerby.activity.counts import Recorded, read_counts
+
+RECORDED = dict.fromkeys(
+    ("Caf\u00e9 north", "south"),
+    Recorded(lambda _: NEW_YORK, frozenset({date(2024, 5, 6), date(2024, 5, 7)})),
+)
+ONLY_SOUTH = {"south": RECORDED["south"]}
+ROWS = [
+    ["recorder", "start", "end", "people"],
+    ["Caf\u00e9 north", "2024-05-06 11:45", "2024-05-06 12:00", "0"],
+    ["south", "2024-05-06 17:00", "2024-05-06 17:15", "1200"],
+    ["south", "2024-05-07 23:45", "2024-05-08 00:00", "7"],
+]
+COUNTS = [
+    ("Caf\u00e9 north", "05-06 11:45", 900, 0),
+    ("south", "05-06 17:00", 900, 1_200),
+    ("south", "05-07 23:45", 900, 7),
+]
+ODD_CELLS = [
+    *(
+        "",
+        '"',
+        "-",
+        "Total",
+        "date",
+        "end date",
+        "duration",
+        "tz",
+        "side",
+        "start (UTC+99)",
+        "start utc",
+        "time",
+    ),
+    *(
+        "24:00",
+        "5:00-5:15 pm",
+        "6/5",
+        "29-Feb",
+        "2199-12-31 24:00",
+        "1970-01-01 00:00+14",
+        "1e30",
+        "-1",
+        "1.200",
+    ),
+]
+
+
+def read(path, recorded=RECORDED, **options):
+    return [
+        (
+            c.recorder,
+            f"{datetime.fromtimestamp(c.start_s, NEW_YORK):%m-%d %H:%M}",
+            c.end_s - c.start_s,
+            c.people,
+        )
+        for c in read_counts(path, recorded, **options).counts
+    ]
+
+
+def saved(tmp_path, text):
+    (tmp_path / "counts.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return tmp_path / "counts.csv"
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_any_way_of_saving(tmp_path, saving):
+    assert read(saved(tmp_path, SAVINGS[saving](ROWS))) == COUNTS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Site;Date;From;To;Count\ncaf\u00e9 "
+        "North;06.05.2024;11.45;12.00;0\nSouth;06.05.2024;17.00;17.15;1.200\nSouth;07.05.2024;23.45;24.00;7\nTotal;;;;1.207",
+        "Location,Date,Start time,End time,Number of people\nCaf\u00e9_north,5/6/24,11:45 AM,12:00 PM,0.0\n"
+        'south,,5pm,5:15pm,"1,200"\n,5/7/24,11:45 PM,12:00 AM,7',
+        "Site,Date,Time,Peds\nCaf\u00e9 north,6-May,11:45-12:00 pm,0\nsouth,6-May,5:00 \u2013 5:15 pm,1200\n"
+        "south,7-May,11:45 to 12:00 am,7",
+        "Number,Site,Day,Date,Start,Minutes,People passing,Cyclists,Total\n1,Caf\u00e9 "
+        "north,Mon,6/5,1145,15,0,2,2\n2,south,Mon,6/5,1700,15,1200,1,1201\n3,south,Tue,7/5,2345,15,7,0,7",
+        "recorder,start,end,people\nCaf\u00e9 north,2024-05-06T15:45Z,2024-05-06T16:00Z,0\n"
+        "south,2024-05-06T17:00:00-04:00,17:15,1200\nsouth,2024-05-08 05:45+02:00,06:00,7",
+        "recorder,Start (UTC),End (UTC),people\nCaf\u00e9 north,2024-05-06 15:45,16:00,0\n"
+        "south,2024-05-06 21:00,21:15,1200\nsouth,2024-05-08 03:45,04:00,7",
+        "recorder,start,end,direction,people\nsouth,7 May 2024 23:45,00:00,,7\nsouth,6 May 2024 "
+        "17:00,17:15,N,700\nsouth,6 May 2024 17:00,17:15,S,500\nCaf\u00e9 north,6 May 2024 11:45,12:00,,0",
+    ],
+)
+def test_any_way_of_typing(tmp_path, text):
+    assert read(saved(tmp_path, text)) == COUNTS
+
+
+def test_workbooks_with_real_dates_and_a_sheet_for_each_recorder(tmp_path):
+    cells = [[name, *map(datetime.fromisoformat, times), int(people)] for name, *times, people in ROWS[1:]]
+    assert read(write_workbook(tmp_path / "one.xlsx", counts=[["May"], [], ROWS[0], *cells])) == COUNTS
+    header = ["Date", "Start", "End", "People"]
+    sheets = {
+        "Caf\u00e9 north": [header, [date(2024, 5, 6), time(11, 45), time(12), 0]],
+        "South": [
+            header,
+            [date(2024, 5, 6), time(17), time(17, 15), 1_200],
+            [date(2024, 5, 7), time(23, 45), time(0), 7],
+            ["Total", "", "", "=SUM(D2:D3)"],
+        ],
+    }
+    assert read(write_workbook(tmp_path / "many.xlsx", **sheets)) == COUNTS
+
+
+def test_day_and_month_are_settled_by_the_audio_or_by_the_user_and_never_guessed(tmp_path):
+    path = saved(tmp_path, "start,end,people\n06/05/2024 17:00,17:15,3")
+    assert "Only day first fits the audio" in read_counts(path, ONLY_SOUTH).notes[0]
+    both = {"south": Recorded(lambda _: NEW_YORK, frozenset({date(2024, 5, 6), date(2024, 6, 5)}))}
+    with pytest.raises(PasserbyError, match=r"row 2: Day and month can't be told apart.*--day-first"):
+        read(path, both)
+    assert read(path, both, day_first=False) == [("south", "06-05 17:00", 900, 3)]
+
+
+def test_a_blank_count_or_an_unknown_recorder_is_named_and_left_out(tmp_path):
+    rows = [*ROWS, ["south", "2024-05-07 10:00", "10:15", ""], ["west", "2024-05-07 10:00", "10:15", "4"]]
+    found = read_counts(saved(tmp_path, as_csv(rows)), RECORDED)
+    assert len(found.counts) == 3
+    assert "row 5: the number of people is missing" in found.skipped[0]
+    assert "row 6: the results have no recorder called 'west'" in found.skipped[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("start,end,people\n2024-05-06 12:45,1:00,3", "row 2: a count must end after it starts"),
+        ("start,end,people\n2024-05-06 10:00,10:15,-3", "can't have passed"),
+        ("start,end,people\n2024-05-06 10:00,10:15,about 3", "not a whole number"),
+        (
+            "start,end,people\n2024-05-06 10:00,10:15,3\n2024-05-06 10:10,10:25,3",
+            "row 3: this count overlaps",
+        ),
+        ("start,end,people\n10:00,10:15,3", "no date"),
+        ("start,end,people\n2024-11-03 01:15,01:30,3", "clock change"),
+        ("start,end,people per hour\n2024-05-06 10:00,10:15,3", "is a rate"),
+        ("start,end,peds in,peds out\n2024-05-06 10:00,10:15,3,4", "one column"),
+        ("start,people\n2024-05-06 10:00,3", "when counts ended"),
+        ("south,2024-05-06 10:00,10:15,3", "no header row with 'recorder', 'start', 'end' and 'people'"),
+    ],
+)
+def test_what_is_unclear_is_refused(tmp_path, text, cause):
+    with pytest.raises(PasserbyError, match=cause):
+        read(saved(tmp_path, text), ONLY_SOUTH)
+
+
+@given(mangled(ROWS, ODD_CELLS))
+def test_a_mangled_table_is_read_or_refused_in_a_sentence(tmp_path_factory, data):
+    with suppress(PasserbyError):
+        counts = read_counts(saved(tmp_path_factory.getbasetemp(), data), RECORDED).counts
+        assert all(count.start_s < count.end_s and count.people >= 0 for count in counts)
