@@ -26,10 +26,14 @@ def toml(name: str, rows: list[dict]) -> str:
     return "".join(f"[[{name}]]\n" + "".join(f"{k} = {v}\n" for k, v in row.items()) for row in rows)
 
 
-def people(watcher: Watcher) -> None:
+def pets_zones() -> str:
     points = pl.read_csv(VIDEOS / "pets2009_ground_points.csv").to_dicts()
     recorders = [{"x_m": x_m, "y_m": y_m} for x_m, y_m in PETS_RECORDERS_M]
-    layout = Layout.from_text(toml("ground_points", points) + toml("recorders", recorders))
+    return toml("ground_points", points) + toml("recorders", recorders)
+
+
+def people(watcher: Watcher) -> None:
+    layout = Layout.from_text(pets_zones())
     labels = annotate([VIDEOS / "pets2009_1fps.mp4"], layout, watcher).labels
     truth = pl.read_csv(VIDEOS / "pets2009_people.csv")
     print(
@@ -64,9 +68,10 @@ def vehicles(watcher: Watcher) -> None:
         found = labels.select(pl.col("^view_.*$")).to_numpy() > 0
         true = touched(truth, labels.height)
         hidden = touched(truth.filter(label="bus"), labels.height).any(axis=1)
+        buses_right = (hidden == labels["busFrame"].to_numpy()).sum()
         print(
             f"| {name} | {true.size} | {true.sum()} | {np.mean(true == found):.1%} | {(true & ~found).sum()} "
-            f"| {(found & ~true).sum()} | {(hidden == labels['busFrame'].to_numpy()).sum()} of {len(hidden)} |"
+            f"| {(found & ~true).sum()} | {buses_right} of {len(hidden)} |"
         )
 
 
@@ -85,7 +90,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--detector", default=DEFAULT_DETECTOR)
     parser.add_argument("--cache", type=Path)
+    parser.add_argument("--size", type=int)
     arguments = parser.parse_args()
-    chosen = Watcher(arguments.detector, cache_folder=arguments.cache)
+    chosen = Watcher(arguments.detector, short_side_px=arguments.size, cache_folder=arguments.cache)
     people(chosen)
     vehicles(chosen)

@@ -48,6 +48,7 @@ def test_every_group_is_drawn_as_often(bank):
         .replace("train,speech", "Train,Speech"),
         MANIFEST.replace(",1,", ",yes,").replace(",0,", ",No,"),
         MANIFEST.replace(",1,", ",1.0,").replace(",0,", ",FALSE,").replace(",,", ",n/a,"),
+        MANIFEST.replace("clips/car.wav", "Clips/CAR.WAV"),
         MANIFEST.replace("valid", "validation").replace("train", "training"),
     ],
 )
@@ -62,6 +63,8 @@ def test_a_retyped_manifest_reads_the_same(bank, retyped):
     [
         ("carl", "ben", "'ben' is in both train and valid"),
         ("clips/car.wav", "", "row 4: the path is blank"),
+        ("train,step", "trian,step", "'trian' is not a split"),
+        ("street", "ambience", "'ambience' is not a role"),
         ("car,0", "car,maybe", "row 4"),
         ("train,vehicle", "train,machine", "no vehicle clips"),
         ("clips/car.wav", "clips/gone.wav", "gone.wav"),

@@ -112,6 +112,12 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     np.testing.assert_array_equal(zone_of(read, 6).to_unit_disc, zone_of(clean, 6).to_unit_disc)
 
 
+def test_pasted_text_reads_the_same():
+    pasted = FROM_ABOVE.replace(" ", "\u00a0").replace("-", "\u2212").replace("\n", "\r")
+    read, clean = Layout.from_text(pasted), Layout.from_text(FROM_ABOVE)
+    np.testing.assert_array_equal(zone_of(read, 6).to_unit_disc, zone_of(clean, 6).to_unit_disc)
+
+
 def is_refused_or_usable(text):
     try:
         layout = Layout.from_text(text)

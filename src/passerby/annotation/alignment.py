@@ -16,9 +16,8 @@ CLEAR_FROM = 0.5
 """The lowest confidence at which an offset is given."""
 MAX_DRIFT = 1e-3
 
-# Any two knocks are somewhat alike, so claps must be more so than whistles.
-_ALIKE_FROM = {"whistle": 0.45, "clap": 0.55}
-_ALIKE_FULLY = {"whistle": 0.7, "clap": 0.85}
+# One mark at two recorders mostly scores over 0.8; two different sirens, horns or knocks, under 0.65.
+_ALIKE_FROM, _ALIKE_FULLY = 0.55, 0.85
 _TIMING_ERROR_S = 0.02
 _LEAST_DRIFT_SPAN_S = 30.0
 # Two marks from different spots differ by the sound's travel time, which over a short span looks like drift.
@@ -128,9 +127,9 @@ def _matches(reference_marks: Sequence[Mark], other_marks: Sequence[Mark]) -> li
     for one, other in product(reference_marks, other_marks):
         if one.kind == other.kind:
             similarity, other_s = one.compare(other)
-            low, full = _ALIKE_FROM[one.kind], _ALIKE_FULLY[one.kind]
-            if similarity > low:
-                matches.append(_Match((one, other), other_s, (similarity - low) / (full - low)))
+            if similarity > _ALIKE_FROM:
+                likeness = (similarity - _ALIKE_FROM) / (_ALIKE_FULLY - _ALIKE_FROM)
+                matches.append(_Match((one, other), other_s, likeness))
     return sorted(matches, key=lambda match: -match.weight)
 
 

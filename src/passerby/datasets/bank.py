@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from passerby.arrays import Floats
 from passerby.audio.stream import load_mono
+from passerby.datasets.locating import FileLocator
 from passerby.errors import PasserbyError
-from passerby.tables import read_table
+from passerby.tables import column_name, read_table
 
 MANIFEST_NAME = "manifest.csv"
 SPLITS = ("train", "valid", "test")
+ROLES = (
+    *("speech", "footsteps", "step", "crowd", "human_other"),
+    *("vehicle", "weather", "nature", "machine", "music", "domestic", "other", "street"),
+)
 
 _ALIASES = {
     "path": ["file", "filename"],
@@ -68,6 +74,11 @@ class SoundBank:
         if not manifest.is_file():
             raise PasserbyError(f"{folder} has no {MANIFEST_NAME}: give the folder of a sound bank.")
         bank = cls.from_manifest(manifest)
+        for kind, known in (("split", SPLITS), ("role", ROLES)):
+            if unknown := {getattr(clip, kind) for clip in bank} - {*known, ""}:
+                raise PasserbyError(
+                    f"{manifest}: '{min(unknown)}' is not a {kind}: choose from {', '.join(known)}."
+                )
         for group in bank.groups:
             if len(splits := sorted({clip.split for clip in group} - {""})) > 1:
                 raise PasserbyError(
@@ -87,17 +98,17 @@ class SoundBank:
             table.numbers(c).to_list() if c in table else [None] * len(table)
             for c in ("people", "seconds", "snr_db", "distance_m")
         )
-        clips = []
+        clips, locate = [], _locator(manifest.parent)
         for index, row in enumerate(table.cells.to_dicts()):
             if row["path"] is None:
                 raise table.error(index, "the path is blank: fill it in, or remove the row.")
             text = {name: row.get(name) or "" for name in ("label", "dataset", "licence", "credit")}
-            split = (row.get("split") or "").casefold()
+            split = column_name(row.get("split") or "")
             clips.append(
                 Clip(
-                    manifest.parent / row["path"].replace("\\", "/"),
+                    locate(row["path"]),
                     _SPLIT_OF_NAME.get(split, split),
-                    (row.get("role") or "").casefold(),
+                    column_name(row.get("role") or ""),
                     row.get("group") or row["path"],
                     people=None if (flag := people[index]) is None else bool(flag),
                     duration_s=durations_s[index],
@@ -152,6 +163,22 @@ class SoundBank:
         """One clip, drawn by group so that a prolific uploader doesn't dominate."""
         group = self.draw_group(rng)
         return group[rng.integers(len(group))]
+
+
+def _locator(folder: Path) -> Callable[[str], Path]:
+    """Finds a clip whose name was typed in another case or encoding. A missing one stays as typed."""
+
+    @cache
+    def files() -> FileLocator:
+        return FileLocator(folder, [path for path in folder.rglob("*") if path.is_file()])
+
+    def locate(name: str) -> Path:
+        typed = folder / name.replace("\\", "/")
+        with suppress(PasserbyError):
+            return typed if os.path.exists(typed) else files().find(name)  # noqa: PTH110  never raises
+        return typed
+
+    return locate
 
 
 def _as_set(names: str | Iterable[str] | None) -> set[str] | None:
