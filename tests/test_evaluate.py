@@ -172,6 +172,18 @@ def test_seen_seconds_are_known_after_a_lost_file_is_restored_or_the_rate_change
     assert seen.masks(open_dataset(copy))[0].all()
 
 
+def test_an_imported_checkpoint_is_not_taken_to_have_seen_nothing(root, tmp_path):
+    path = write_tone_model(tmp_path / "m.onnx", card={"recipe": "imported"})
+    assert "flatter" in evaluate(path, root, split="random").notes[0]
+
+
+def test_the_table_that_detect_writes_scores_as_the_model_does(root, model, cli, tmp_path):
+    location = root / "Session_07262023" / "FifthSt_A"
+    cli("detect", location, "--model", model, "--start", "2023-07-26 15:58", "-o", tmp_path)
+    from_table, direct = (evaluate(source, location) for source in (tmp_path / "seconds.csv", model))
+    assert from_table.seconds["flagged"].equals(direct.seconds["flagged"]) and not from_table.problems
+
+
 @pytest.mark.parametrize(
     "columns", [["file", "offset_s"], ["period", "location", "recorder", "frame"]], ids=["file", "frame"]
 )

@@ -114,4 +114,4 @@ def _over_time_chart(over_time: pl.DataFrame) -> alt.VConcatChart:
         x = alt.X("ms:T", title=period["period"][0]).scale(type="utc").axis(format="%a %H:%M", tickCount=8)
         line = alt.Chart(chart_data(points), width=640, height=110).mark_line(point=points.height < 50)
         panels.append(line.encode(x, alt.Y("people:Q", title="Mean people"), detail="run:N"))
-    return alt.VConcatChart(vconcat=panels).resolve_scale(y="shared")
+    return alt.VConcatChart(vconcat=panels, resolve={"scale": {"y": "shared"}})

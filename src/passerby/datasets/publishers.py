@@ -113,7 +113,7 @@ def _zenodo_files(record_url: str) -> list[Remote]:
 
 def _hugging_face_files(repository: str, mirror: str | None) -> list[Remote]:
     from huggingface_hub import HfApi, RepoFile, hf_hub_url
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     # The user's token is for Hugging Face alone.
     token = None if mirror is None else False

@@ -68,12 +68,12 @@ def make_split(dataset: Dataset, kind: SplitKind, seed: int = 0, held_out: str |
 
 def whole_segments(mask: Bools) -> Bools:
     """The seconds of those 10 s segments in which `mask` holds throughout."""
-    return _spread(_by_segment(mask).all(axis=1), len(mask))
+    return _spread(_by_segment(mask).min(axis=1), len(mask))
 
 
 def touched_segments(mask: Bools) -> Bools:
     """The seconds of those 10 s segments in which `mask` holds at least once."""
-    return _spread(_by_segment(mask).any(axis=1), len(mask))
+    return _spread(_by_segment(mask).max(axis=1), len(mask))
 
 
 def _by_segment(mask: Bools) -> Bools:
@@ -85,7 +85,7 @@ def _spread(by_segment: NDArray[np.generic], second_count: int) -> NDArray:  # t
 
 
 def _random_segments(recordings: Sequence[Recording], rng: np.random.Generator) -> tuple[Codes, ...]:
-    kept = [_by_segment(recording.labels.valid).all(axis=1) for recording in recordings]
+    kept = [_by_segment(recording.labels.valid).min(axis=1) for recording in recordings]
     segments = np.concatenate(kept).astype(np.uint8)
     order = rng.permutation(np.flatnonzero(segments))
     if len(order) < 3:

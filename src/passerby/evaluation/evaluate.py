@@ -27,6 +27,10 @@ from passerby.evaluation.selection import Selection, select_seconds
 from passerby.parallel import open_workers
 from passerby.progress import Progress, silent
 
+_UNKNOWN_TRAINING = (
+    "An imported checkpoint doesn't say what it learned from: on its own dataset, these scores flatter it."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -109,6 +113,8 @@ def evaluate(
     dataset = root if isinstance(root, Dataset) else open_dataset(root, not is_table, progress)
     seen = Seen.from_metadata(loaded.info.trained_on if loaded else None)
     selection = select_seconds(dataset, seen, split, seed, held_out, include_seen)
+    if loaded and loaded.info.card.get("recipe") == "imported":
+        selection = replace(selection, notes=(*selection.notes, _UNKNOWN_TRAINING))
     radius_m = radius_m or (loaded and loaded.info.default_radius_m) or usual_radius_m(dataset)
     for recording in dataset.recordings:
         recording.labels.count(radius_m)  # Refuse a wrong radius before hours of scoring.

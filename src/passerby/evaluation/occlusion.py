@@ -40,7 +40,7 @@ class OcclusionMap:
         colour = alt.Scale(domain=[-reach, 0, reach], range=[ORANGE, "#ffffff", BLUE], interpolate="rgb")
         title = alt.Title(self.title, subtitle="Blue speaks for a pedestrian; orange speaks against.")
         chart = alt.Chart(chart_data(self.cells), title=title, width=480, height=360).mark_rect()
-        return chart.encode(
+        encoded: Chart = chart.encode(
             x=alt.X("from_s:Q", title="Time in the second (s)").axis(grid=False).scale(nice=False),
             x2="to_s:Q",
             y=alt.Y("low_hz:Q", title="Frequency (Hz)")
@@ -49,6 +49,7 @@ class OcclusionMap:
             y2="high_hz:Q",
             color=alt.Color("logit_drop:Q", title="Fall in the logit when hidden", scale=colour),
         )
+        return encoded
 
 
 def occlusion_map(
