@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import numpy as np
 import polars as pl
@@ -59,6 +59,17 @@ def test_the_command_states_its_error_and_marks_what_is_beyond_the_counts(cli, t
 def test_counts_at_the_wrong_times_are_called_no_better_than_a_guess(cli, tmp_path, one_day):
     counts = write_counts(tmp_path / "counts.csv", one_day, range(0, 12), late=timedelta(hours=12))
     assert "don't rely on it" in cli("calibrate", tmp_path, counts).out
+
+
+def test_local_counts_are_not_fitted_to_a_recorder_that_writes_utc(cli, tmp_path):
+    arrivals, p = street(1)
+    write_folder(tmp_path, [Recording(p, MONDAY.astimezone(UTC))])
+    counts = write_counts(tmp_path / "counts.csv", arrivals)
+    refused = cli("calibrate", tmp_path, counts)
+    assert refused.status == 2 and "far better 4 h later than typed: give their zone with --tz" in refused.err
+    done = cli("calibrate", tmp_path, counts, "--tz", "America/New_York")
+    assert done.status == 0 and "far better" not in done.err
+    assert rows_of(tmp_path / "activity.csv")[0]["start"] == "2024-05-13T00:00:00-04:00"
 
 
 @pytest.mark.parametrize(

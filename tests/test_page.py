@@ -23,9 +23,10 @@ CHARTS = """() => [...document.querySelectorAll('svg[role=img]')].map(chart => (
 }))"""
 COLLIDING_LABELS = """() => [...document.querySelectorAll('.plot')].flatMap(plot => {
     const labels = [...plot.querySelectorAll('text')].map(t => [t.textContent, t.getBoundingClientRect()]);
-    return labels.filter(([, a], n) => a.width && (a.left < 0 || a.right > innerWidth || labels.slice(0, n).some(
-        ([, b]) => a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom
-    ))).map(([text]) => text);
+    const meet = (a, b) => a.left < b.right && b.left < a.right && Math.abs(a.top - b.top) < a.height - 3;
+    return labels.filter(
+        ([, a], n) => a.left < 0 || a.right > innerWidth || labels.slice(0, n).some(([, b]) => meet(a, b))
+    ).map(([text]) => text);
 })"""
 
 

@@ -133,7 +133,7 @@ def test_two_periods_are_compared_over_matching_hours_and_weekdays(cli, tmp_path
 
 
 def test_coordinates_give_a_plan_and_a_layer(cli, tmp_path):
-    (tmp_path / "sites.csv").write_text("site,lat,lon\nNorth,33.78,-84.39\nSouth,33.77,-84.4\n")
+    (tmp_path / "sites.csv").write_text("site,lat,lon\nNorth,33.78,-84.39\nSouth,33.77,-84.4\nSpare,,")
     folder = write_folder(tmp_path / "out", hourly([0]) + hourly([0], "south"))
     assert cli("report", folder, "--sites", tmp_path / "sites.csv").status == 0
     north, _ = json.loads((folder / "recorders.geojson").read_text())["features"]

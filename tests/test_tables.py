@@ -40,6 +40,13 @@ def test_a_complaint_names_the_cause_and_the_row(tmp_path, text, cause):
         table_of(tmp_path, text).whole_numbers("a")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_names_in_two_scripts(tmp_path, encoding):
+    names = ["caf\u00e9", "\u5f39\u4f88\u6c28\u9a8f"]
+    (tmp_path / "table.csv").write_text("\n".join(["a", *names]), encoding=encoding)
+    assert read_table(tmp_path / "table.csv", ["a"]).text("a") == names
+
+
 def test_a_file_that_only_claims_to_be_a_workbook(tmp_path):
     with pytest.raises(PasserbyError, match="doesn't open as a workbook"):
         table_of(tmp_path, "a\n1\n", "table.xlsx")

@@ -248,7 +248,9 @@ def read_text(path: Path) -> str:
     """A text file as editors and spreadsheets save it: UTF-8 or UTF-16 with a BOM, plain UTF-8, or ANSI."""
     from charset_normalizer import from_bytes
 
-    return str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best() or "")
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0)
+    # Not its best guess, which takes UTF-8 in two scripts for ANSI.
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
 
 
 def _read_delimited(path: Path, header: _Header) -> Iterator[Table]:

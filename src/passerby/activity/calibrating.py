@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone, tzinfo
 from itertools import groupby
 from pathlib import Path
@@ -17,10 +17,10 @@ from passerby.activity.periods import DATE, Period
 from passerby.activity.report import Report, build_report
 from passerby.activity.slots import DATED, read_slots, slot_length_s
 from passerby.activity.story import wording
-from passerby.activity.survey import zones_of
+from passerby.activity.survey import with_places, zones_of
 from passerby.arrays import Doubles
-from passerby.detection.clock import epoch_s
-from passerby.detection.folder import Manifest
+from passerby.detection.clock import HOUR_S, epoch_s
+from passerby.detection.folder import MANIFEST, Manifest
 from passerby.errors import PasserbyError
 from passerby.progress import Progress, silent
 
@@ -29,6 +29,10 @@ LEAST_COVERAGE = 0.05
 _LEAST_SPREAD_OF_SHARES = 0.005
 _MOST_FINE_SLOTS = 200_000
 _MOST_ROWS_NAMED = 5
+_READ_AS_UTC = "Times without an offset were read as UTC, like the recordings. For local time, give --tz."
+_SHIFTS_H = range(-14, 15)
+_LEAST_SHIFTED_COUNTS, _MOST_SHIFTED_COUNTS = 8, 100
+_MOST_UNEXPLAINED, _FAR_BETTER = 0.2, 4
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ def calibrate(
 ) -> Calibrated:
     """Fit, save `calibration.json`, and rebuild the report. Other recorders keep their earlier fits."""
     folder, counts = Path(folder), Path(counts)
-    manifest, earlier = Manifest.of(folder), Calibration.of(folder)
-    zone_of = zones_of(manifest, zone)
+    manifest, earlier = with_places(Manifest.of(folder), folder, zone, None), Calibration.of(folder)
+    zone_of = zones_of(manifest)
     slot_s = slot_length_s(folder, 60, _MOST_FINE_SLOTS)
     slots = read_slots(folder, slot_s, zone_of, progress).filter(DATED)
     if not slots.height:
@@ -61,26 +65,32 @@ def calibrate(
             "--start."
         )
     by_recorder = {own["recorder"][0]: own for own in slots.partition_by("recorder")}
-    recorded = {name: _recorded(own, zone_of(name)) for name, own in by_recorder.items()}
+    recorded = {name: _recorded(own, zone or zone_of(name)) for name, own in by_recorder.items()}
     read = read_counts(counts, recorded, day_first)
     fits, problems, notes = {}, _first_few(read.skipped), read.notes
     for name, group in groupby(read.counts, key=lambda count: count.recorder):
+        own_counts, own = list(group), by_recorder[name]
+        is_taken_for_utc = zone_of(name) is None and (own["utc_offset_s"] == 0).any()
+        notes += [_READ_AS_UTC] * (is_taken_for_utc and _READ_AS_UTC not in notes)
+        if hours := _better_shift_h(own_counts, own, slot_s):
+            (problems if is_taken_for_utc else notes).append(
+                f"{name}: the counts match the audio far better {abs(hours)} h "
+                f"{'later' if hours > 0 else 'earlier'} than typed: give their zone with --tz, and check "
+                "the recorder's clock."
+            )
+            if is_taken_for_utc:
+                continue
         try:
-            fits[name] = _fit(list(group), by_recorder[name], slot_s, problems)
+            fits[name] = _fit(own_counts, own, slot_s, problems)
         except PasserbyError as error:
             problems.append(f"{name}: {error}")
-    if any(
-        zone_of(n) is None and (by_recorder[n]["utc_offset_s"] == 0).any()
-        for n in {c.recorder for c in read.counts}
-    ):
-        notes.append(
-            "Times without an offset were read as UTC, like the recordings. For local time, give --tz."
-        )
     if not fits:
         raise PasserbyError("\n".join([*problems, *notes]))
     kept = earlier.fits if earlier.model_fingerprint == manifest.model.fingerprint else {}
     Calibration(model_fingerprint=manifest.model.fingerprint, fits=kept | fits).save(folder / CALIBRATION)
-    return Calibrated(fits, problems, notes, build_report(folder, zone=zone, progress=progress))
+    if manifest != Manifest.of(folder):
+        manifest.save(folder / MANIFEST)
+    return Calibrated(fits, problems, notes, build_report(folder, progress=progress))
 
 
 def _first_few(problems: list[str]) -> list[str]:
@@ -101,6 +111,25 @@ def _recorded(slots: pl.DataFrame, zone: tzinfo | None) -> Recorded:
         return timezone(timedelta(seconds=written["utc_offset_s"][row]))
 
     return Recorded(zone_on, frozenset(slots.select(DATE.unique()).to_series()))
+
+
+def _better_shift_h(counts: list[Count], slots: pl.DataFrame, slot_s: int) -> int:
+    """The whole hours by which the counts seem to be off the audio, as in another zone. Mostly 0."""
+    counts = counts[:_MOST_SHIFTED_COUNTS]
+    unexplained = dict.fromkeys(_SHIFTS_H, 1.0)
+    for hours in _SHIFTS_H:
+        moved = [
+            replace(c, start_s=c.start_s + hours * HOUR_S, end_s=c.end_s + hours * HOUR_S) for c in counts
+        ]
+        seen = _observed(moved, slots, slot_s)
+        heard = seen.coverage >= LEAST_COVERAGE
+        with np.errstate(all="ignore"):
+            shares, rates = seen.mean(seen.piece_share)[heard], (seen.people / seen.hours)[heard]
+            if len(rates) >= _LEAST_SHIFTED_COUNTS and (r := np.corrcoef(shares, rates)[0, 1]) > 0:
+                unexplained[hours] = 1 - r**2
+    best = min(unexplained, key=unexplained.__getitem__)
+    is_clear = unexplained[best] < min(_MOST_UNEXPLAINED, unexplained[0] / _FAR_BETTER)
+    return best if is_clear else 0
 
 
 def _fit(counts: list[Count], slots: pl.DataFrame, slot_s: int, problems: list[str]) -> Fit:
@@ -141,7 +170,7 @@ def _observed(counts: Sequence[Count], slots: pl.DataFrame, slot_s: int) -> Obse
     usable_s = sums("usable_s")
     return Observations(
         people=np.array([count.people for count in counts], np.float64),
-        hours=np.array([(count.end_s - count.start_s) / 3_600 for count in counts]),
+        hours=np.array([(count.end_s - count.start_s) / HOUR_S for count in counts]),
         count_of_piece=np.repeat(np.arange(len(counts)), [len(e) - 1 for e in edges]),
         piece_share=sums("p_sum") / np.maximum(usable_s, 1e-9),
         piece_usable_s=usable_s,

@@ -11,7 +11,6 @@ from passerby.audio.frontend import SAMPLE_RATE_HZ
 from passerby.detection.folder import EVENTS, FILES, Manifest
 from passerby.detection.reading import read_result, result_blocks
 from passerby.errors import PasserbyError
-from passerby.storage import replacing
 
 Editor = Literal["audacity", "raven"]
 
@@ -43,8 +42,8 @@ def export_events(folder: Path | str, editors: Sequence[Editor] = ("audacity", "
         for editor in editors:
             path = folder / editor / f"{stem}{_SUFFIXES[editor]}"
             if labels or path.exists():
-                with replacing(path) as scratch:
-                    scratch.write_text(_audacity(labels) if editor == "audacity" else _raven(labels), "ascii")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(_audacity(labels) if editor == "audacity" else _raven(labels), "ascii")
             written += [path] * bool(labels)
     return written
 

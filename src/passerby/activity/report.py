@@ -61,13 +61,14 @@ def build_report(
     )
     comparison = compare and Comparison.from_hours(survey.hours, *compare)
     first = opening(survey)
-    sentences = [*first.sentences, *([change_sentence(comparison)] if comparison else [])]
+    change = [change_sentence(comparison)] if comparison else []
     spells, found = dated_spells(survey), warnings(survey)
     page = Page(
         title,
         first.subtitle,
         [
-            " ".join(sentences),
+            " ".join(first.sentences),
+            *change,
             *([Tiles(first.tiles)] if first.tiles else []),
             *map(Note, first.notes),
             *([Note("Some of the audio had problems. See Data quality below.")] if found else []),
@@ -92,7 +93,7 @@ def build_report(
     page.save(folder / REPORT)
     if manifest != stored:
         manifest.save(folder / MANIFEST)
-    return Report(folder / REPORT, [*sentences, *first.notes, *found], activity, comparison)
+    return Report(folder / REPORT, [*first.sentences, *change, *first.notes, *found], activity, comparison)
 
 
 def _write_tables(folder: Path, activity: pl.DataFrame, comparison: Comparison | None) -> None:

@@ -46,11 +46,17 @@ def with_places(manifest: Manifest, folder: Path, zone: tzinfo | None, sites: Pa
     notes = dict(manifest.recorders)
     if sites is not None:
         known = read_result(folder, FILES)["recorder"].unique(maintain_order=True).to_list()
-        for site in read_sites(sites):
-            if (name := match_recorder(site.recorder, known)) is None:
+        names = {
+            site: match_recorder(site.recorder, known)
+            or (site.folder and match_recorder(site.folder.name, known))
+            for site in read_sites(sites)
+        }
+        for site, name in names.items():
+            if name:
+                given = RecorderNote.from_site(site).model_dump(exclude_none=True)
+                notes[name] = notes.get(name, RecorderNote()).model_copy(update=given)
+            elif set(known) - set(names.values()):  # A spare row is a misspelling if a recorder lacks one.
                 raise PasserbyError(f"{sites}: {unknown_recorder(site.recorder, known)}")
-            given = RecorderNote.from_site(site).model_dump(exclude_none=True)
-            notes[name] = notes.get(name, RecorderNote()).model_copy(update=given)
     first_zone = manifest.zone or (zone and zone_name(zone))
     return manifest.model_copy(update={"recorders": notes, "zone": first_zone})
 

@@ -1,7 +1,7 @@
 """One self-contained HTML page from typed blocks. Text is always escaped; only `Markup` goes in as it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -56,6 +56,8 @@ class Columns:
     """Figures side by side, where there is room."""
 
     figures: Sequence[Figure]
+    legend: Markup = field(default_factory=Markup)
+    """One that they share."""
 
 
 Block = str | Heading | Note | Bullets | Tiles | Grid | Figure | Columns

@@ -53,7 +53,7 @@ def change_section(comparison: Comparison | None) -> Section:
         for c in changes
     ]
     blocks: list[Block] = [
-        change_sentence(comparison),
+        "The time with people by hour of day, in each period.",
         Figure(legend(one.key() for one in series) + plot),
         Grid(
             ["Recorder", "Before", "After", "Change in points", "95% interval"],

@@ -44,7 +44,7 @@ def _spread(shares: Doubles, what: str) -> Figure:
     counts, _ = np.histogram(shares.clip(0, 1), _BARS, (0, 1))
     plot = histogram(Axis.around(0, 1, "{:.0%}"), counts, f"Files by their time with {what}")
     caption = (
-        f"The number of files (up) by their time with {what} (across). In "
-        f"{wording.counted(int((shares >= 0.5).sum()), 'file')}, that is at least half the time."
+        f"The number of files (up) by their time with {what} (across). Files with {what} at least half the "
+        f"time: {(shares >= 0.5).sum():,}."
     )
     return Figure(plot, what.capitalize(), caption)

@@ -63,8 +63,11 @@ def people_sentences(survey: Survey) -> list[str]:
     names = [
         name for name in survey.totals["recorder"] if name in survey.fits and survey.fits[name].is_useful
     ]
-    rates = [f"{_average(survey, name)[0]:,.0f} at {name}" for name in names[:_MOST_NAMED]]
-    return [f"The people passing in an average hour were about {wording.listed(rates)}."] * bool(rates)
+    rates = [
+        f"{_average(survey, name)[0]:,.0f}{'' if number else ' people passed'} at {name}"
+        for number, name in enumerate(names[:_MOST_NAMED])
+    ]
+    return [f"In an average hour, about {wording.listed(rates)}."] * bool(rates)
 
 
 def _average(survey: Survey, name: str) -> tuple[float, float, float]:

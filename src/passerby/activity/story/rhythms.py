@@ -92,8 +92,7 @@ def heat_section(survey: Survey) -> Section:
     blocks: list[Block] = [
         "Each square is one hour. The darker it is, the more of that hour "
         f"{wording.presence(survey.manifest.model)}.",
-        Figure(heat_legend(top)),
-        Columns(figures) if len(figures) > 1 else figures[0],
+        Columns(figures, heat_legend(top)),
     ]
     return Section("Day by day", blocks)
 
