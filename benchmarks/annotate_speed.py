@@ -1,6 +1,7 @@
 """`annotate` on video that is still nine tenths of the time: python benchmarks/annotate_speed.py [--skipping]
 
-By default it times 100 s and 1,000 s of video. `--skipping` compares 200 s with `--every-frame`.
+By default it times 100 s and 1,000 s of video at `--size 480`. `--skipping` compares 100 s with
+`--every-frame`, at the default size.
 The still part is the empty PETS 2009 scene, with sensor noise and a light that slowly changes.
 """
 
@@ -56,13 +57,13 @@ with tempfile.TemporaryDirectory() as scratch:
     (here / "zones.toml").write_text(pets_zones())
     print("| `annotate`, 768x576 at 10 fps, on the CPU | Wall | CPU | Peak memory |\n|---|---|---|---|")
     if arguments.skipping:
-        some, every = timed("", here, 2, "some"), timed(", every frame", here, 2, "every", "--every-frame")
+        some, every = timed("", here, 1, "some"), timed(", every frame", here, 1, "every", "--every-frame")
         is_same = (here / "some.csv").read_bytes() == (here / "every.csv").read_bytes()
         print(
             f"\nSkipping is {every.wall_s / some.wall_s:.1f} times faster ({every.cpu_s / some.cpu_s:.1f} in "
             f"CPU time), and the labels are {'the same' if is_same else 'NOT the same'}."
         )
     else:
-        timed("", here, 1, "short")
-        timed("", here, 10, "long")
-        timed(", again from the cache", here, 10, "long")
+        timed(", size 480", here, 1, "short", "--size", "480")
+        timed(", size 480", here, 10, "long", "--size", "480")
+        timed(", again from the cache", here, 10, "long", "--size", "480")

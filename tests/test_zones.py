@@ -118,6 +118,15 @@ def test_pasted_text_reads_the_same():
     np.testing.assert_array_equal(zone_of(read, 6).to_unit_disc, zone_of(clean, 6).to_unit_disc)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["9" * 5000 + " = 1", '"a\\nb" = 1', ("[" + "k" * 5000 + "]\n") * 2],
+    ids=["long", "break", "twice"],
+)
+def test_a_strange_key_leaves_the_message_one_short_line(text):
+    is_refused_or_usable(text)
+
+
 def is_refused_or_usable(text):
     try:
         layout = Layout.from_text(text)

@@ -141,7 +141,7 @@ def _best_set(matches: list[_Match]) -> list[_Match]:
 
 
 def _weight(matches: list[_Match]) -> float:
-    return sum(match.weight**2 for match in matches) ** 0.5
+    return math.hypot(*(match.weight for match in matches))
 
 
 def _confidence(chosen: list[_Match], matches: list[_Match], marks: tuple[list[Mark], list[Mark]]) -> float:

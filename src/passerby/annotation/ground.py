@@ -86,7 +86,8 @@ def _fit(pixels: Doubles, metres: Doubles) -> Doubles:
 def _normaliser(points: Doubles) -> Doubles:
     centre = points.mean(axis=0)
     scale = max(float(np.linalg.norm(points - centre, axis=1).mean()), 1e-9)
-    return np.array([[1, 0, -centre[0]], [0, 1, -centre[1]], [0, 0, scale]]) / scale
+    matrix: Doubles = np.array([[1, 0, -centre[0]], [0, 1, -centre[1]], [0, 0, scale]]) / scale
+    return matrix
 
 
 def _misfits_m(matrix: Doubles, pixels: Doubles, metres: Doubles) -> Doubles:

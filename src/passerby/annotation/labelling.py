@@ -109,4 +109,5 @@ def _label_pictures(
             pl.Series(count(is_vehicle & overlaps) > 0)
         )
         hidden |= count(is_bus & overlaps) > 0
-    return pl.select(**people, **vehicles, **{BUS_COLUMN: pl.Series(hidden)}).cast(pl.Int32)
+    columns = {**people, **vehicles, BUS_COLUMN: pl.lit(pl.Series(hidden))}
+    return pl.select(column.cast(pl.Int32).alias(name) for name, column in columns.items())

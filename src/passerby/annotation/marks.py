@@ -76,8 +76,8 @@ class Mark:
         cross = self._waveform_spectrum.conj() * other._waveform_spectrum
         envelope = np.abs(fft.ifft(cross, 2 * (len(cross) - 1)))
         lags = np.roll(envelope, reach * _FINE_HOP + _FINE_HOP // 2)[: (2 * reach + 1) * _FINE_HOP]
-        by_hop: Floats = lags.reshape(-1, _FINE_HOP).max(axis=1)
-        return by_hop / (by_hop.max() + _TINY)
+        by_hop: Floats = lags.reshape(-1, _FINE_HOP).max(axis=1) / (lags.max() + _TINY)
+        return by_hop
 
     @cached_property
     def _waveform_spectrum(self) -> NDArray[np.complex64]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from passerby.annotation.boxes import KIND_OF_LABEL, Boxes, Kind
 from passerby.errors import PasserbyError
 
-_SHORTEST_TRAINED_SIDE_PX = 480  # DETR and its kin are trained on short sides from here to their own setting
 _TIMM_RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
@@ -23,7 +22,7 @@ def choose_device(device: str | None) -> str:
 
 
 class ObjectDetector:
-    """A model on its device. `short_side_px` sets the size at which it sees pictures."""
+    """A model on its device. `short_side_px` replaces the size at which it was trained to see."""
 
     def __init__(self, name: str, device: str | None = None, short_side_px: int | None = None) -> None:
         self.device = choose_device(device)
@@ -63,11 +62,7 @@ class ObjectDetector:
         size = {key: value for key, value in dict(self._processor.size).items() if value}
         if "shortest_edge" not in size and self._short_side_px is None:
             return {}
-        # Blowing a picture up adds no detail, and the time grows with its area.
-        short_px = self._short_side_px or min(
-            max(min(width, height), _SHORTEST_TRAINED_SIDE_PX), size["shortest_edge"]
-        )
-        scale = short_px / min(width, height)
+        scale = (self._short_side_px or size["shortest_edge"]) / min(width, height)
         if self._short_side_px is None:
             scale = min(scale, size.get("longest_edge", np.inf) / max(width, height))
         return {"size": {"height": round(height * scale), "width": round(width * scale)}}
@@ -99,8 +94,8 @@ def _from_masks(result: dict[str, Any]) -> list[list[float]]:
 
 
 def _load(name: str) -> tuple[Any, Any]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         processor = _image_processor(name)
@@ -141,12 +136,12 @@ def _image_processor(name: str) -> Any:
 
 def _replace_timm_backbone(config: Any) -> dict[str, str] | None:
     """Use Transformers' own ResNet for timm's, which needs torchvision. Gives the weights' new names."""
-    backbone = getattr(config, "backbone_config", None)
+    backbone: Any = getattr(config, "backbone_config", None)
     if config.model_type != "detr" or config.dilation or backbone.model_type != "timm_backbone":
         return None
     if backbone.backbone not in _TIMM_RESNET_DEPTHS:
         return None
-    config.backbone_config = transformers.ResNetConfig(
+    config.backbone_config = transformers.ResNetConfig(  # type: ignore[call-arg]
         depths=_TIMM_RESNET_DEPTHS[backbone.backbone], out_features=["stage4"]
     )
     renamed = {

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 from typing import Annotated
 
 import numpy as np
@@ -18,6 +19,8 @@ from passerby.errors import PasserbyError
 from passerby.tables import read_text
 
 MAX_FILE_BYTES = 1_000_000
+
+_LONGEST_QUOTE = 150
 
 _Pixels = Annotated[float, Field(ge=-1e5, le=1e5)]
 _Axis = Annotated[float, Field(ge=1, le=1e5)]
@@ -148,7 +151,8 @@ def _parse(text: str) -> _ZonesFile:
     except ValidationError as error:
         # A misspelt name is also a missing one, and the spelling is the more useful thing to show.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        place = " ".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
+        parts = (str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
+        place = shorten(" ".join(parts), _LONGEST_QUOTE)
         if problem["type"] == "extra_forbidden":
             raise PasserbyError(
                 f"'{place}' is not a known setting: check its spelling, and put settings for the whole "
@@ -161,7 +165,9 @@ def _parse(text: str) -> _ZonesFile:
         )
         raise PasserbyError(f"'{place}' {cause}.") from None
     except (ValueError, RecursionError) as error:
-        raise PasserbyError(f"this is not valid TOML ({error}): write each value like x_m = -8.5.") from None
+        raise PasserbyError(
+            f"this is not valid TOML ({shorten(str(error), _LONGEST_QUOTE)}): write each value like x_m = -8.5."
+        ) from None
 
 
 def _centre_m(recorder: _Recorder, number: int, ground: Ground) -> tuple[float, float]:
