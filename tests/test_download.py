@@ -98,6 +98,13 @@ def test_asped_whole_or_in_part(server, cli, tmp_path, options, kept):
     assert contents(tmp_path) == {n: b for n, b in files.items() if any(k in n for k in [*kept, "README"])}
 
 
+def test_a_part_leaves_out_large_files_that_belong_to_no_location(server, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(publishers, "_LARGEST_EXTRA_BYTES", 2)
+    publish_asped(server, extra=["LICENCE"])
+    cli("download", "asped-b", "-o", tmp_path, *server.option, "--labels-only")
+    assert [name for name in contents(tmp_path) if "/" not in name] == ["LICENCE"]
+
+
 def test_size_and_free_disk_come_first(server, cli, tmp_path, monkeypatch):
     publish_asped(server)
     assert "13 files, 1.2 MB" in cli("download", "asped-b", "-o", tmp_path, *server.option, "--dry-run").err

@@ -30,6 +30,7 @@ _WEIGHTS = {
         )
     },
 }
+_LARGEST_EXTRA_BYTES = 50_000_000
 _KINDS = ("audio", "labels", "video")
 
 
@@ -133,18 +134,20 @@ def _hugging_face_files(repository: str, mirror: str | None) -> list[Remote]:
 
 
 def _choose(files: list[Remote], part: Part) -> list[Remote]:
-    """Files outside any location, such as the licence and the metadata, come with every part."""
+    """Small files outside any location, such as the licence and the metadata, come with every part."""
     places = [_place(file.path) for file in files]
     _check_names("period", part.periods, {place[0] for place in places if place})
     in_periods = {place[1] for place in places if place and _is_among(place[0], part.periods)}
     _check_names("location", part.locations, in_periods)
     kinds = {"labels", *["audio"] * part.audio, *["video"] * (part.audio and part.video)}
-    return [
-        file
-        for file, place in zip(files, places, strict=True)
-        if place is None
-        or (_is_among(place[0], part.periods) and _is_among(place[1], part.locations) and place[2] in kinds)
-    ]
+    is_whole = part.audio and not part.periods and not part.locations
+
+    def is_wanted(file: Remote, place: tuple[str, str, str] | None) -> bool:
+        if place is None:
+            return is_whole or file.size_bytes <= _LARGEST_EXTRA_BYTES
+        return _is_among(place[0], part.periods) and _is_among(place[1], part.locations) and place[2] in kinds
+
+    return [file for file, place in zip(files, places, strict=True) if is_wanted(file, place)]
 
 
 def _check_names(kind: str, wanted: Sequence[str], published: set[str]) -> None:
