@@ -5,10 +5,10 @@ Each seed is one recorder at a location of its own. The audio goes straight to t
 """
 
 import argparse
-import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -42,14 +42,26 @@ def name_of(site: Site) -> str:
     return f"Roadside {site.seed}"
 
 
-def record(folder: Path, stretches: Sequence[Stretch], model: Model, workers: int | None) -> None:
+def heard_by(model: Model, stretch: Stretch) -> Scores:
+    detector = Detector(model)
+    return Scores.join([*map(detector.feed, stretch[0].audio(*stretch[1:])), detector.finish()])
+
+
+def known(stretch: Stretch) -> Scores:
+    """What a detector would give that never missed anyone within 6 m."""
+    occupied = (stretch[0].labels(*stretch[1:]).people[6] > 0).astype(np.float32)
+    return Scores(0, occupied, occupied, *[occupied * np.nan] * 5)
+
+
+def record(
+    folder: Path,
+    stretches: Sequence[Stretch],
+    score: Callable[[Stretch], Scores],
+    note: ModelNote,
+    workers: int | None,
+) -> None:
     """Write a results folder, unless this model already has."""
-
-    def score(stretch: Stretch) -> Scores:
-        detector = Detector(model)
-        return Scores.join([*map(detector.feed, stretch[0].audio(*stretch[1:])), detector.finish()])
-
-    manifest = Manifest(model=ModelNote.from_model(model), zone=ZONE, simulated=True)
+    manifest = Manifest(model=note, zone=ZONE, simulated=True)
     if (folder / MANIFEST).exists() and Manifest.of(folder) == manifest:
         return
     with writing_results(folder, manifest) as writer, open_workers(workers) as pool:
@@ -131,7 +143,7 @@ def main() -> None:
         "-o", dest="folder", type=Path, help="Keep the results here. Use one for each design."
     )
     options = parser.parse_args()
-    sounds = Sounds.from_bank(Path(os.environ.get("PASSERBY_DATA", "../shared")) / "sounds", options.split)
+    sounds = Sounds.from_bank(None, options.split)
     busy: list[Stretch] = []
     empty: list[Stretch] = []
     for turn, seed in enumerate(options.seeds):
@@ -143,10 +155,15 @@ def main() -> None:
     model = Model.load(options.model)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
-        record(folder / "empty", empty, model, options.workers)
-        record(folder / "busy", busy, model, options.workers)
-        show_week(folder / "busy", truth_of(busy))
+        for name, stretches in (("empty", empty), ("busy", busy)):
+            note = ModelNote.from_model(model)
+            record(folder / name, stretches, partial(heard_by, model), note, options.workers)
+        record(folder / "perfect", busy, known, ModelNote(predicts="within_radius", radius_m=6), 1)
+        truth = truth_of(busy)
+        show_week(folder / "busy", truth)
         show_empty_week(folder / "empty")
+        print("\nWith a perfect detector:\n")
+        show_week(folder / "perfect", truth)
 
 
 if __name__ == "__main__":

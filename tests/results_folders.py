@@ -14,31 +14,8 @@ from passerby.detection.scores import Scores
 NEW_YORK = ZoneInfo("America/New_York")
 MONDAY = datetime(2024, 5, 13, tzinfo=NEW_YORK)
 PEOPLE_PER_HOUR = [
-    8,
-    4,
-    3,
-    2,
-    2,
-    6,
-    20,
-    60,
-    110,
-    90,
-    80,
-    100,
-    140,
-    120,
-    100,
-    110,
-    140,
-    220,
-    140,
-    90,
-    60,
-    40,
-    25,
-    14,
-]
+    8, 4, 3, 2, 2, 6, 20, 60, 110, 90, 80, 100, 140, 120, 100, 110, 140, 220, 140, 90, 60, 40, 25, 14,
+]  # fmt: skip
 
 
 @dataclass
@@ -50,12 +27,13 @@ class Recording:
     vehicle: object = 0.3
     weather: object = 0.0
     clipped: object = 0.0
+    threshold: float = 0.5
 
 
-def scores_of(p, vehicle=0.3, weather=0.0, clipped=0.0):
+def scores_of(p, vehicle=0.3, weather=0.0, clipped=0.0, threshold=0.5):
     p = np.asarray(p, np.float32)
     level = -50 + 12 * np.asarray(vehicle)
-    columns = [p >= 0.5, vehicle, weather, level, clipped, np.nan]
+    columns = [p >= threshold, vehicle, weather, level, clipped, np.nan]
     return Scores(0, p, *((p * 0 + column).astype(np.float32) for column in columns))
 
 
@@ -63,7 +41,7 @@ def write_folder(folder, recordings, failed=(), **manifest):
     with writing_results(folder, Manifest(**manifest)) as writer:
         for number, one in enumerate(recordings):
             file = one.file or f"{one.recorder}/{number}.wav"
-            scores = scores_of(one.p, one.vehicle, one.weather, one.clipped)
+            scores = scores_of(one.p, one.vehicle, one.weather, one.clipped, one.threshold)
             writer.add_seconds(Origin(one.recorder, file, 0, number, 0, one.start), scores)
             writer.add_file(FileRow(file, one.recorder, "ok", len(scores), one.start))
         for file in failed:

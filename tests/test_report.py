@@ -17,7 +17,13 @@ SHARE_BY_HOUR = np.array(PEOPLE_PER_HOUR) / 500
 def hourly(days, recorder="north", share=lambda day, hour: SHARE_BY_HOUR[hour], hours=range(24), **rest):
     """Twenty seconds of each hour."""
     return [
-        Recording(np.full(20, share(day, hour)), MONDAY + timedelta(day, hours=hour), recorder, **rest)
+        Recording(
+            np.full(20, share(day, hour)),
+            MONDAY + timedelta(day, hours=hour),
+            recorder,
+            threshold=0.3,
+            **rest,
+        )
         for day in days
         for hour in hours
     ]
@@ -49,9 +55,15 @@ def test_a_busy_recorder_that_ran_only_at_night_makes_no_rush_hour(tmp_path):
 
 
 def test_an_empty_street_has_no_rush_hour(tmp_path):
-    traffic = hourly(range(7), share=lambda day, hour: 0.01 + SHARE_BY_HOUR[hour] / 20)
+    traffic = hourly(range(7), share=lambda day, hour: 0.01 + SHARE_BY_HOUR[hour] / 4)
     summary = " ".join(build_report(write_folder(tmp_path, traffic)).summary)
-    assert "No hour of the day stands out" in summary and "busiest" not in summary
+    assert "no hour of the day stands out" in summary and "busiest" not in summary
+
+
+def test_hours_that_differ_only_by_chance_have_no_rush_hour(tmp_path):
+    rng = np.random.default_rng(0)
+    report = build_report(write_folder(tmp_path, hourly(range(7), share=lambda *_: rng.uniform(0.2, 0.6))))
+    assert report.summary[1].startswith("No hour of the day stands out")
 
 
 @pytest.mark.parametrize(

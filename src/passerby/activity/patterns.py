@@ -7,13 +7,15 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from passerby.activity.slots import SHARE
+from passerby.activity.slots import FLAGGED_SHARE, SHARE
 from passerby.activity.uncertainty import Z_95, t_95
 
 LEAST_HOURS = 3
 STANDS_OUT_BY = 0.03
-"""A peak must clear the quietest hour or day by this share, lest traffic alone be called a rush hour."""
-NEARLY_EMPTY_BELOW = 0.05
+"""A peak must clear the quietest hour or day by this share."""
+FALSE_ALARMS_BELOW = 0.03
+"""Traffic raises the chance of people a little and is seldom flagged, so a rush hour needs flagged seconds."""
+_RANGE_BY_CHANCE = 5.2  # In standard errors: the 95 % point of the range of 24 equal means.
 IS_WEEKEND = pl.col("date").dt.weekday() >= 6
 _LEAST_DAYS_FOR_SPREAD = 3
 _SLIVER = 0.1
@@ -80,10 +82,19 @@ class BusiestHour:
     """Hours that fall short of it by less than chance could explain."""
     quietest_hour: int
     quietest_share: float
+    flagged_share: float
+    range_by_chance: float
+    """How far the busiest and quietest could differ if all hours were alike. 0 with too few days to tell."""
+
+    @property
+    def has_people(self) -> bool:
+        return self.flagged_share >= FALSE_ALARMS_BELOW
 
     @property
     def stands_out(self) -> bool:
-        return self.share >= NEARLY_EMPTY_BELOW and self.share - self.quietest_share >= STANDS_OUT_BY
+        return self.has_people and self.share - self.quietest_share >= max(
+            STANDS_OUT_BY, self.range_by_chance
+        )
 
 
 def busiest_hour(hours: pl.DataFrame) -> BusiestHour | None:
@@ -92,13 +103,12 @@ def busiest_hour(hours: pl.DataFrame) -> BusiestHour | None:
     if means.height < 2:
         return None
     (hour, share, margin), (quietest, least, _) = means.row(0), means.row(-1)
-    chance = (
-        (pl.col("margin") ** 2 + (margin or 0) ** 2).sqrt()
-        * Z_95
-        / t_95(max(hours["date"].n_unique() - 1, 1))
-    )
+    errors_per_margin = 1 / t_95(max(hours["date"].n_unique() - 1, 1))
+    chance = (pl.col("margin") ** 2 + (margin or 0) ** 2).sqrt() * errors_per_margin * Z_95
+    usual_error = (means.select(pl.col("margin").median()).item() or 0) * errors_per_margin
+    flagged = by_hour(hours, FLAGGED_SHARE).filter(hour=hour)["mean"].item()
     rivals = means.slice(1).filter(share - pl.col("mean") < chance)["hour"].sort().to_list()
-    return BusiestHour(hour, share, rivals, quietest, least)
+    return BusiestHour(hour, share, rivals, quietest, least, flagged, _RANGE_BY_CHANCE * usual_error)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from passerby.progress import Progress, silent
 ZoneOf = Callable[[str], tzinfo | None]
 
 CLIPPING_FROM_SHARE = 0.001
-COUNTS = ("usable_s", "dead_s", "repeated_s", "clipping_s", "events")
+COUNTS = ("usable_s", "dead_s", "repeated_s", "clipping_s", "flagged_s", "events")
 SUMS = (*COUNTS, "p_sum", "p_squares", "vehicle_sum", "weather_sum", "power_sum")
 """Real sums are over usable seconds, and NaN for an output that the model lacks."""
 _KEYS = {"recorder": pl.String(), "file": pl.String(), "start_s": pl.Int64(), "utc_offset_s": pl.Int64()}
@@ -35,6 +35,7 @@ _MOST_SLOTS = 8_000_000
 
 DATED = pl.col("file").is_null()
 SHARE = (pl.col("p_sum") / pl.col("usable_s")).fill_nan(None)
+FLAGGED_SHARE = (pl.col("flagged_s") / pl.col("usable_s")).fill_nan(None)
 VEHICLE_SHARE = (pl.col("vehicle_sum") / pl.col("usable_s")).fill_nan(None)
 WEATHER_SHARE = (pl.col("weather_sum") / pl.col("usable_s")).fill_nan(None)
 LEVEL_DBFS = pl.when(pl.col("power_sum") > 0).then(10 * (pl.col("power_sum") / pl.col("usable_s")).log10())
@@ -109,12 +110,14 @@ class _Track:
         p = rows["p_pedestrian"].to_numpy()
         alive = ~np.isnan(p)
         usable = self._heard_first(moment_s, alive) if dated else alive
+        flagged = usable & (rows["pedestrian"].to_numpy() == 1)
         values = {
             "usable_s": usable,
             "dead_s": ~alive,
             "repeated_s": alive & ~usable,
             "clipping_s": usable & (rows["clipped_share"].to_numpy() >= CLIPPING_FROM_SHARE),
-            "events": self._begins_event(moment_s, usable & (rows["pedestrian"].to_numpy() == 1)),
+            "flagged_s": flagged,
+            "events": self._begins_event(moment_s, flagged),
             "p_sum": np.where(usable, p, 0),
             "p_squares": np.where(usable, p * p, 0),
             "vehicle_sum": np.where(usable, rows["p_vehicle"].to_numpy(), 0),

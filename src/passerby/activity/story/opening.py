@@ -5,7 +5,7 @@ from datetime import timedelta, timezone
 
 import polars as pl
 
-from passerby.activity.patterns import NEARLY_EMPTY_BELOW, BusiestHour, busiest_day, busiest_hour
+from passerby.activity.patterns import FALSE_ALARMS_BELOW, BusiestHour, busiest_day, busiest_hour
 from passerby.activity.periods import DATE, Period
 from passerby.activity.slots import DATED, SHARE, SUMS
 from passerby.activity.story import wording
@@ -55,8 +55,8 @@ def opening(survey: Survey) -> Opening:
         tiles.append(
             ("Busiest hour", wording.hours_from(peak.hour), f"{wording.share(peak.share)} of the time")
         )
-    is_empty = (peak.share if peak else total["share"]) < NEARLY_EMPTY_BELOW
-    if not is_empty and (best := busiest_day(survey.hours)):
+    has_people = (peak and peak.stands_out) or total["flagged_s"] >= FALSE_ALARMS_BELOW * total["usable_s"]
+    if has_people and (best := busiest_day(survey.hours)):
         share, alike = wording.share(best.share), "" if best.stands_out else ", but the days were much alike"
         sentences.append(f"The busiest day was {wording.long_day(best.day)} ({share}){alike}.")
         tiles.append(("Busiest day", wording.short_day(best.day), f"{share} of the time"))
@@ -70,6 +70,8 @@ def opening(survey: Survey) -> Opening:
 
 
 def _hour_sentence(peak: BusiestHour) -> str:
+    if not peak.has_people:
+        return "People were seldom heard clearly, so no hour of the day stands out."
     if not peak.stands_out:
         return f"No hour of the day stands out: none was above {wording.share(peak.share)}."
     sentence = f"The busiest hour was {wording.hours_from(peak.hour)} ({wording.share(peak.share)})"
