@@ -69,7 +69,7 @@ def test_gain_changes_nothing(model, unseen):
 
 
 def test_streaming_gives_the_same_as_a_whole_file(model, unseen):
-    samples = np.tile(unseen[0], 3)
+    samples = np.tile(unseen[0], 5)
     samples[40_000:60_000] = 0
     detector = Detector(model, sample_rate_hz=4000)
     streamed = Scores.join([*map(detector.feed, np.array_split(samples, 50)), detector.finish()])

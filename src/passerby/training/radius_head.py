@@ -1,5 +1,6 @@
 """The default recipe's head: presence at every radius, the head count and vehicles."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from passerby.training.context_head import ContextHead, Reach
+
+_SHARES = 11
+_PASSAGE_S = 10  # the seconds of one passage say little more than one of them does
+_QUICKER = 3  # a few lone parameters must move further than the optimiser's small steps would take them
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class HeadShape:
     reaches: tuple[Reach, ...] = ((1, 1, 1), (2, 1, 1), (3, 2, 2))
     background_s: int = 60
     """Each second is compared with the mean of this many before it. 0 for no comparison."""
-    activity_s: int = 180
+    activity_s: int = 480
     """How far back the head looks to tell how busy the street is. 0 for not at all."""
     input_dropout: float = 0.3
     dropout: float = 0.1
@@ -33,7 +38,10 @@ class HeadShape:
 
 
 class RadiusHead(nn.Module):
-    """Logits for each radius from the narrowest, then the log head count, then vehicles if labelled."""
+    """Logits for each radius from the narrowest, then the log head count, then vehicles if labelled.
+
+    In training, a last value is the evidence of the seconds nearby, which has a loss of its own.
+    """
 
     count_calibration: Tensor
 
@@ -45,6 +53,7 @@ class RadiusHead(nn.Module):
         radius_count: int,
         counted_radius: int,
         has_vehicles: bool,
+        occupied_share: float,
     ) -> None:
         super().__init__()
         self.shape, self.radius_count, self.counted_radius = shape, radius_count, counted_radius
@@ -52,7 +61,8 @@ class RadiusHead(nn.Module):
         self.sound = nn.Linear(embedding_size - 1, width)
         inputs = 2 * width + 3 if shape.background_s else width + 1
         self.near = ContextHead(inputs, width, width, shape.reaches, dropout=shape.dropout)
-        self.exit = nn.Linear(width * (2 if shape.activity_s else 1), radius_count + 1 + has_vehicles)
+        self.exit = nn.Linear(width, radius_count + 1 + has_vehicles)
+        self.activity = _Activity(shape.activity_s, occupied_share)
         self.register_buffer("count_calibration", torch.tensor([1.0, 0.0]))
 
     def forward(self, context: Tensor, usable: Tensor) -> Tensor:
@@ -67,15 +77,16 @@ class RadiusHead(nn.Module):
                 level - _recent_mean(level, mask, past_s),
                 level - _recent_least(level, mask, past_s),
             ]
-        state = self.near(torch.cat(inputs, dim=2), usable).relu()
-        if self.shape.activity_s:
-            state = torch.cat([state, _recent_mean(state, mask, self.shape.activity_s)], dim=2)
-        return self._outputs(self.exit(state))
+        raw = self.exit(self.near(torch.cat(inputs, dim=2), usable).relu())
+        evidence = raw[..., self.counted_radius : self.counted_radius + 1]
+        # Were the evidence trained through the prior, it would learn that traffic means people.
+        outputs = self._outputs(raw, self.activity(evidence.detach(), mask))
+        return torch.cat([outputs, evidence], dim=2) if self.training else outputs
 
-    def _outputs(self, raw: Tensor) -> Tensor:
+    def _outputs(self, raw: Tensor, present: Tensor) -> Tensor:
         """Each radius lies a positive step from its neighbour, and a count is at least its presence."""
         centre, end = self.counted_radius, self.radius_count
-        present, steps = raw[..., centre : centre + 1], functional.softplus(raw)
+        steps = functional.softplus(raw)
         by_radius = [present]
         for index in reversed(range(centre)):
             by_radius.insert(0, by_radius[0] - steps[..., index : index + 1])
@@ -86,20 +97,51 @@ class RadiusHead(nn.Module):
         return torch.cat([*by_radius, log_count, raw[..., end + 1 :]], dim=2)
 
 
+class _Activity(nn.Module):
+    """From each second's evidence, a log likelihood ratio, to its logit, by Bayes' rule.
+
+    The prior is the occupied share that best explains the evidence of the last minutes. A second that a lorry
+    drowns has no evidence either way, so it counts for nothing, and itself gets the street's recent share.
+    """
+
+    share_logits: Tensor
+
+    def __init__(self, past_s: int, occupied_share: float) -> None:
+        super().__init__()
+        self.past_s = past_s
+        usual = math.log(occupied_share / (1 - occupied_share))
+        self.register_buffer("share_logits", usual + torch.linspace(-3.5, 3.5, _SHARES))
+        self.log_prior = nn.Parameter(-((self.share_logits - usual) ** 2) / 4)
+        self.log_gains = nn.Parameter(torch.zeros(2))
+        self.bias = nn.Parameter(torch.zeros(1))
+
+    def forward(self, evidence: Tensor, mask: Tensor) -> Tensor:
+        gain, trust = (_QUICKER * self.log_gains).exp()
+        evidence, belief = gain * evidence + _QUICKER * self.bias, self.log_prior.expand(1, 1, -1)
+        if self.past_s:
+            fit = functional.softplus(evidence + self.share_logits) - functional.softplus(self.share_logits)
+            belief = belief + trust / _PASSAGE_S * _recent_sum(fit * mask, self.past_s)
+        return evidence + (belief.softmax(dim=2) * self.share_logits).sum(dim=2, keepdim=True)
+
+
 def _dropout(values: Tensor, share: float) -> Tensor:
     """Eight choices from each random number. On a CPU, PyTorch's own takes longer than the whole head."""
-    bits = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    bits = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device).random_(
+        -(2**63), None
+    )
     kept = bits.view(torch.uint8)[: values.numel()].view(values.shape) >= round(share * 256)
     return values * (kept / (1 - share))
 
 
-def _recent_mean(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
-    """The mean over the usable ones among each second and the `past_s` before it."""
-    padded = functional.pad(torch.cat([values * mask, mask], dim=2), (0, 0, past_s + 1, 0))
+def _recent_sum(values: Tensor, past_s: int) -> Tensor:
+    """The sum over each second and the `past_s` before it."""
     # Sums in double precision are the same wherever the stream was cut, to far below a float's rounding.
-    running = padded.double().cumsum(dim=1)
-    sums = (running[:, past_s + 1 :] - running[:, : -past_s - 1]).float()
-    return sums[..., :-1] / sums[..., -1:].clamp(min=1)
+    running = functional.pad(values.double().cumsum(dim=1), (0, 0, past_s + 1, 0))
+    return (running[:, past_s + 1 :] - running[:, : -past_s - 1]).float()
+
+
+def _recent_mean(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
+    return _recent_sum(values * mask, past_s) / _recent_sum(mask, past_s).clamp(min=1)
 
 
 def _recent_least(values: Tensor, mask: Tensor, past_s: int) -> Tensor:

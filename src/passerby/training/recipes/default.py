@@ -13,7 +13,7 @@ from torch.nn import functional
 from passerby.arrays import Bools, Floats
 from passerby.datasets.splits import Part
 from passerby.detection.model_info import Calibration
-from passerby.evaluation.fitting import best_threshold, fit_calibration
+from passerby.evaluation.fitting import fit_calibration
 from passerby.training.corpus import UNLABELLED, Batch, Corpus, Windows
 from passerby.training.radius_head import HeadShape, RadiusHead
 from passerby.training.recipes.base import HeadRecipe, Standardise, Validation, weighted_mean
@@ -22,6 +22,7 @@ _LONGEST_WINDOW_S = 300
 _VALIDATION_WINDOW_S = 1200
 _VALIDATION_BATCH_S = 12_000
 _WARM_UP_SHARE = 0.05
+_USUAL_WEIGHT_S = 60
 _LEAST_CLASS_S = 30
 _LEAST_SCALE = 0.25
 
@@ -51,6 +52,7 @@ class DefaultRecipe(HeadRecipe):
         self.averaged_share = settings.averaged_share
         self._centre = corpus.radii_m.index(corpus.radius_m)
         self._has_vehicles = len({0, 1} & set(np.unique(corpus.vehicle[corpus.parts["train"]]))) == 2
+        self._occupied_share = float(corpus.occupied[corpus.parts["train"]].mean())
         lengths_s = np.diff(corpus.edges)
         usual_s = int(np.quantile(lengths_s, 0.5, weights=lengths_s, method="inverted_cdf"))
         self._window_s = min(usual_s, _LONGEST_WINDOW_S)
@@ -70,6 +72,7 @@ class DefaultRecipe(HeadRecipe):
             len(corpus.radii_m),
             self._centre,
             self._has_vehicles,
+            self._occupied_share,
         )
 
     def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
@@ -116,7 +119,16 @@ class DefaultRecipe(HeadRecipe):
         if self._has_vehicles:
             vehicle = _cross_entropy(logits[..., count + 1], batch.vehicle > 0)
             side = side + 0.3 * weighted_mean(vehicle, scored * (batch.vehicle != UNLABELLED))
-        return weighted_mean(presence[..., self._centre], scored) + self.settings.side_weight * side
+        loss = weighted_mean(presence[..., self._centre], scored) + self.settings.side_weight * side
+        if logits.shape[2] > count + 1 + self._has_vehicles:
+            loss = loss + self._evidence_loss(logits[..., -1], people > 0, scored)
+        return loss
+
+    def _evidence_loss(self, evidence: Tensor, occupied: Tensor, scored: Tensor) -> Tensor:
+        """Told how busy each window is, the network gains nothing by guessing that from its traffic."""
+        occupied_s = (occupied * scored).sum(dim=1, keepdim=True) + _USUAL_WEIGHT_S * self._occupied_share
+        share = occupied_s / (scored.sum(dim=1, keepdim=True) + _USUAL_WEIGHT_S)
+        return weighted_mean(_cross_entropy(evidence + share.logit(), occupied), scored)
 
     def describe(self, head: nn.Module, validation: Validation) -> dict[str, Any]:
         assert isinstance(head, RadiusHead)
@@ -148,12 +160,13 @@ class DefaultRecipe(HeadRecipe):
 def calibrated(truth: Bools, logits: Floats) -> tuple[Calibration, float]:
     """The calibration and the threshold that validation supports.
 
-    Too few seconds could flatten or invert the model, which then keeps the calibration that it learned.
+    For calibrated probabilities, balanced accuracy is highest where the threshold is the occupied share,
+    which is steadier than a search for the best one. Too few seconds could flatten or invert the model, which then keeps the calibration that it learned.
     """
     scale, bias = fit_calibration(truth, logits)
     if min(truth.sum(), (~truth).sum()) < _LEAST_CLASS_S or scale < _LEAST_SCALE:
         return Calibration(), float(expit(logits).mean())
-    return Calibration(scale=scale, bias=bias), best_threshold(truth, expit(scale * logits + bias))
+    return Calibration(scale=scale, bias=bias), float(truth.mean())
 
 
 def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
