@@ -35,8 +35,10 @@ def write(path, samples=None, rate=RATE, subtype=None, **options):
     return path
 
 
-def encode(path, codec, samples, rate, with_video=False, tags=None, options=None):
-    with av.open(str(path), "w", options=options) as container:
+def encode(path, codec, samples, rate, with_video=False, tags=None):
+    if codec == "mp3":
+        return write(path, samples, rate, compression_level=0.3, bitrate_mode="CONSTANT")
+    with av.open(str(path), "w") as container:
         container.metadata.update(tags or {})
         sound = container.add_stream(codec, rate, layout="mono", bit_rate=128_000)
         if with_video:
@@ -44,9 +46,11 @@ def encode(path, codec, samples, rate, with_video=False, tags=None, options=None
             for _ in range(len(samples) // rate):
                 container.mux(picture.encode(av.VideoFrame(32, 32, "yuv420p")))
             container.mux(picture.encode(None))
-        frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), "flt", "mono")
-        frame.sample_rate, frame.pts = rate, 0
-        container.mux([*sound.encode(frame), *sound.encode(None)])
+        for first in range(0, len(samples), 4096):
+            frame = av.AudioFrame.from_ndarray(samples[None, first : first + 4096], "flt", "mono")
+            frame.sample_rate, frame.pts = rate, first
+            container.mux(sound.encode(frame))
+        container.mux(sound.encode(None))
     return path
 
 

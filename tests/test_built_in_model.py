@@ -74,7 +74,7 @@ def test_the_encoder_comes_back_from_the_model_file():
 
 
 def test_the_recipe_resumes_to_the_same_model_and_never_reads_test_sounds(shared, few, tmp_path, monkeypatch):
-    monkeypatch.setattr("passerby.training.builtin.finishing._PEOPLE", [(("speech",), 4)])
+    monkeypatch.setattr("passerby.training.builtin.finishing._PEOPLE", [(("speech",), 4), (("step",), 4)])
     guarded = SoundBank(tuple(replace(c, path=tmp_path / "absent") if c.split == "test" else c for c in few))
     teacher, steps = shared / "weights/yamnet.tflite", []
 

@@ -50,9 +50,7 @@ def test_every_interface_agrees_across_jobs(tmp_path, detect, name, rate):
     np.testing.assert_allclose(streamed(np.array_split(samples, 97), rate), one.p, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "codec"), [("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.opus", "libopus")]
-)
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "mp3"), ("a.m4a", "aac"), ("a.opus", "libopus")])
 def test_a_job_that_begins_inside_a_compressed_file_keeps_time(tmp_path, monkeypatch, name, codec):
     path = encode(tmp_path / name, codec, street(72, 48_000), 48_000)
     whole = passerby.detect(path)
@@ -111,7 +109,7 @@ def test_analysis_needs_no_pytorch_opens_no_connection_and_keeps_no_sound(tmp_pa
     program = (
         "import sys; sys.modules['torch'] = None\n"
         "sys.addaudithook(lambda event, _: event.startswith('socket.') and sys.exit(event))\n"
-        "import passerby.__main__"
+        "from passerby.cli.main import main; main()"
     )
     path = write(tmp_path / "a.wav", street(600))
     subprocess.run([sys.executable, "-c", program, "detect", path, "-o", tmp_path / "out"], check=True)

@@ -46,7 +46,15 @@ def scored(monkeypatch):
 
 
 def start(card, folder, before=""):
-    command = [sys.executable, "-c", f"{before}\nimport passerby.__main__", "detect", card, "-o", folder]
+    command = [
+        sys.executable,
+        "-c",
+        f"{before}\nfrom passerby.cli.main import main; main()",
+        "detect",
+        card,
+        "-o",
+        folder,
+    ]
     return subprocess.Popen([*command, "--workers", "1"], stderr=subprocess.PIPE, text=True)
 
 

@@ -31,7 +31,7 @@ def with_metadata(path, **changes):
 def test_the_built_in_model_is_small_and_has_its_card():
     info = Model.load().info
     assert len(BUILT_IN) <= 6_000_000
-    assert info.outputs == ("pedestrian", "vehicle", "weather")
+    assert info.outputs[:3] == ("pedestrian", "vehicle", "weather")
     assert "ASPED" in info.card["limits"] and info.threshold() != 0.5
 
 

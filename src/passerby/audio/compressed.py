@@ -43,7 +43,7 @@ def describe(path: Path) -> Description:
     """Scan a file's packets, and decode its last second to find exactly where it ends."""
     with _open(path) as (container, stream):
         tags = {name.lower(): text for name, text in (container.metadata | stream.metadata).items()}
-        sample_rate_hz, channels = stream.rate, stream.channels
+        sample_rate_hz, channels = stream.codec_context.sample_rate, stream.codec_context.channels
         last_pts, skips_bytes, untimed = 0, False, container.format.name == "mp3"
         with suppress(av.FFmpegError):
             for packet in container.demux(stream):
@@ -62,7 +62,7 @@ def describe(path: Path) -> Description:
 def placed_blocks(path: Path, first_frame: int) -> Iterator[tuple[int, Floats]]:
     """Yield positions and `[frames, channels]` blocks from `first_frame` or earlier. Damage leaves gaps."""
     with _open(path) as (container, stream):
-        sample_rate_hz, channels = stream.rate, stream.channels
+        sample_rate_hz, channels = stream.codec_context.sample_rate, stream.codec_context.channels
         # FLAC's timestamps are exact, and its frames can be shorter than the tolerance.
         jitter = 0 if container.format.name == "flac" else _JITTER_S * sample_rate_hz
         queue, start, end = av.AudioFifo(), 0, None
@@ -92,7 +92,11 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     except av.FFmpegError as error:
         raise UndecodableError("it is not audio in a known format, or its header is damaged") from error
     with container:
-        streams = [stream for stream in container.streams.audio if stream.codec_context and stream.rate]
+        streams = [
+            stream
+            for stream in container.streams.audio
+            if stream.codec_context and stream.codec_context.sample_rate
+        ]
         if not streams:
             raise UndecodableError("it has no sound that can be decoded")
         for other in container.streams:
@@ -121,7 +125,12 @@ def _frames(container: InputContainer, stream: av.AudioStream, from_s: float) ->
 def _position(pts: int, stream: av.AudioStream) -> int:
     base = stream.time_base
     assert base is not None
-    return (pts - (stream.start_time or 0)) * stream.rate * base.numerator // base.denominator
+    return (
+        (pts - (stream.start_time or 0))
+        * stream.codec_context.sample_rate
+        * base.numerator
+        // base.denominator
+    )
 
 
 def samples_of(frame: av.AudioFrame) -> Floats:

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from passerby.arrays import Doubles, Floats
@@ -58,7 +57,8 @@ class FrontEnd:
         mel = np.empty((len(seconds), self.frames, self.bands), np.float32)
         for first in range(0, len(seconds), _SECONDS_PER_PASS):
             part = slice(first, first + _SECONDS_PER_PASS)
-            spectra = scipy.fft.rfft(self._windowed(seconds[part]).reshape(-1, self.fft_samples))
+            # Only when it scales the result does NumPy's FFT stay in float32. The window makes up for that.
+            spectra = np.fft.rfft(self._windowed(seconds[part]).reshape(-1, self.fft_samples), norm="forward")
             if self.magnitude:
                 values = np.abs(spectra)
             else:
@@ -93,7 +93,7 @@ class FrontEnd:
         frames = sliding_window_view(seconds, self.window_samples, axis=1)[:, :: self.hop_samples]
         padded = np.zeros((len(seconds), self.frames, self.fft_samples), np.float32)
         # einsum writes through strides, where a ufunc would copy each row to a buffer and back.
-        window = _periodic_hann(self.window_samples)
+        window = _periodic_hann(self.window_samples) * np.float32(self.fft_samples)
         np.einsum("stw,w->stw", frames[:, : self.frames], window, out=padded[..., : self.window_samples])
         return padded
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 _ZONE = (
     r"(?:\s?\(?(?P<zone>Z(?![A-Za-z])|(?:UTC|GMT)?[+-](?:0\d|1[0-4]):?(?:00|30|45)(?!\d)"
-    r"|(?:UTC|GMT)(?:[+-]\d\d?(?::\d\d?)?)?))?"
+    r"|[+-]\d:(?:00|30|45)(?!\d)|(?:UTC|GMT)(?:[+-]\d\d?(?::\d\d?)?)?))?"
 )
 _TIME = r"(?P<hour>\d\d)[-_.:h ]?(?P<minute>\d\d)[-_.:m ]?(?P<second>\d\d)(?P<fraction>\.\d{1,9})?(?!\d)s?"
 _HALF_DAY = r"(?:[ _]?(?P<half>[AP]M)(?![A-Za-z]))?"
@@ -117,6 +117,8 @@ def _iso_time(text: str) -> datetime | None:
         time = datetime.fromisoformat(text.strip("\0 \r"))
     except ValueError:
         return _year_first(text)
+    if (time.utcoffset() or timedelta()) % timedelta(minutes=1):
+        time = time.replace(tzinfo=None)
     return time if len(text.strip()) > len("2000-01-01") and 1970 <= time.year < 2100 else None
 
 

@@ -28,7 +28,7 @@ from passerby.errors import PasserbyError
 BUILT_IN_PATH = Path(__file__).resolve().with_name("built_in.onnx")
 
 _MOST_BYTES = 2**31  # the limit of ONNX's file format
-_ENCODER_BATCH_S = {"cpu": 16, "cuda": 256}
+_ENCODER_BATCH_S = {"cpu": 32, "cuda": 256}
 _HEAD_BATCH_S = 3600
 _LOADING = threading.Lock()
 
@@ -149,7 +149,6 @@ def _session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the workers fill the cores, with less waiting than one shared run
     options.log_severity_level = 4
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     return options
 
 

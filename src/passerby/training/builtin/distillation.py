@@ -1,6 +1,6 @@
 """What the built-in network learns: the scenes' labels, and what YAMNet hears in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from passerby.training.builtin.network import EMBEDDING_SIZE, Encoder, make_head
-from passerby.training.builtin.scenes import LABELS, Mixer
+from passerby.training.builtin.scenes import LABELS, Mixer, Scenes
 from passerby.training.yamnet import HUMAN_CLASSES, LOG_OFFSET, Yamnet
 
 OUTPUTS = (*LABELS, "teacher")
@@ -32,13 +32,15 @@ class Schedule:
     synthetic_clips: int = 500
     epochs: int = 40
     """Training is saved after each."""
+    passes: int = 1
+    """How often an epoch goes through its scenes. Mixing and the teacher cost twice what learning does."""
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     teacher_weight: float = 1.0
     seed: int = 0
 
 
-ON_A_CPU = Schedule(steps=16_000, scenes_per_step=8, tracks=8_000, synthetic_clips=150, learning_rate=2e-3)
+ON_A_CPU = Schedule(20_000, 8, tracks=10_000, synthetic_clips=150, epochs=10, passes=4, learning_rate=2e-3)
 
 
 class Distillation(LightningModule):
@@ -48,6 +50,7 @@ class Distillation(LightningModule):
         super().__init__()
         self.schedule, self._mixer = schedule, mixer
         self._teachers = [teacher]  # in a list, to keep its weights out of the checkpoints
+        self._lessons: dict[int, tuple[Scenes, Tensor, Tensor]] = {}
         self.encoder, self.head = Encoder(), make_head(len(OUTPUTS))
         self.mimic = nn.Sequential(
             nn.Linear(EMBEDDING_SIZE - 1, 512), nn.ReLU(), nn.Linear(512, _TAP_VALUES + _CLASSES + 1)
@@ -69,12 +72,9 @@ class Distillation(LightningModule):
         return [optimiser], [{"scheduler": decay, "interval": "step"}]
 
     def training_step(self, batch: int) -> Tensor:
-        assert self._mixer
         rng = np.random.default_rng([self.schedule.seed, self.current_epoch, batch])
-        with torch.no_grad():
-            scenes = self._mixer.draw(self.schedule.scenes_per_step, rng)
-            taps, logits = self._teach(scenes.magnitude_mel)
-            human = logits[:, HUMAN_CLASSES].amax(dim=1)
+        scenes, taps, logits = self._lesson(batch, rng)
+        human = logits[:, HUMAN_CLASSES].amax(dim=1)
         shape = scenes.labels.shape[:2]
         with self._half_precision():
             embeddings = self.encoder(scenes.power_mel.flatten(0, 1))
@@ -115,6 +115,19 @@ class Distillation(LightningModule):
         for network in (self._teachers[0].to(self.device), self.encoder):
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @torch.no_grad()
+    def _lesson(self, batch: int, rng: np.random.Generator) -> tuple[Scenes, Tensor, Tensor]:
+        """New scenes and what the teacher makes of them, or those of the epoch's first pass."""
+        assert self._mixer
+        fresh_count = -(-self.schedule.steps // (self.schedule.epochs * self.schedule.passes))
+        if batch >= fresh_count and self.schedule.passes > 1:
+            return self._lessons[batch % fresh_count]
+        scenes = self._mixer.draw(self.schedule.scenes_per_step, rng)
+        lesson = replace(scenes, magnitude_mel=torch.empty(0)), *self._teach(scenes.magnitude_mel)
+        if self.schedule.passes > 1:
+            self._lessons[batch] = lesson
+        return lesson
+
     def _teach(self, magnitude_mel: Tensor) -> tuple[Tensor, Tensor]:
         """YAMNet's inner features and logits, with each second brought to the level where it hears best."""
         assert self._teachers[0]
@@ -125,7 +138,8 @@ class Distillation(LightningModule):
         return torch.cat(taps, dim=1).float(), logits.float().clamp(min=_LOWEST_LOGIT)
 
     def _half_precision(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda")
+        faster = self.device.type == "cuda" or torch.backends.cpu.get_cpu_capability() == "AVX512"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=faster)
 
 
 def mean_of_five(values: Tensor, usable: Tensor) -> Tensor:

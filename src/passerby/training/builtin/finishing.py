@@ -29,7 +29,7 @@ TEACHER_SHARE = 0.5
 """How much of the score is the network's guess at what YAMNet would say."""
 
 # The shares of time that the probabilities suit. The first two are those of ASPED's roadside.
-_PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1}
+_PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1, "voice": 0.1, "steps": 0.1}
 _PEOPLE = ((("speech",), 90), (("footsteps", "step"), 90), (("crowd",), 60), (("human_other",), 30))
 _SNRS_DB = (-10, 0, 15)
 
@@ -81,11 +81,17 @@ def _fit(model: Model, valid: SoundBank) -> tuple[dict[str, Calibration], float]
     def without(*roles: str) -> Floats:
         return np.concatenate([by_role[role] for role in sorted(by_role) if role not in roles])
 
+    def mixed(*roles: str) -> list[Floats]:
+        trials = [trial for trial in mixtures if trial.role in roles]
+        return [_logits(model, (each for each in trials if each.people is side)) for side in (True, False)]
+
     present_and_absent = (
-        [_logits(model, (trial for trial in mixtures if trial.people is side)) for side in (True, False)],
+        mixed(*(role for roles, _ in _PEOPLE for role in roles)),
         # Crowds and machines are often recorded beside a road.
         [_logits(model, clip_trials(road_traffic(valid))), without("vehicle", "crowd", "machine")],
         [by_role["weather"], without("weather", "nature")],
+        mixed("speech", "crowd"),
+        mixed("footsteps", "step"),
     )
     calibration = {}
     for column, (name, (present, absent)) in enumerate(zip(_PRIORS, present_and_absent, strict=True)):

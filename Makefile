@@ -1,0 +1,50 @@
+PYTHON ?= python3
+OUTPUT ?= results
+SPLIT ?= valid
+DEVICE ?= cpu
+
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# Paths reach the shell as variables, so that spaces and quotes in them stay text.
+export input := $(value INPUT)
+export output := $(value OUTPUT)
+unexport INPUT OUTPUT
+
+.PHONY: run test model quality bench
+
+run: .venv/core
+ifdef INPUT
+	@$(BIN)/passerby detect -o "$$output" $(OPTIONS) -- "$$input"
+else
+	@echo "No INPUT=path was given, so this analyses a simulated street."
+	@$(BIN)/passerby simulate -o build/simulated --hours 1 --recorders 1 --start "2024-05-06 16:00"
+	@$(BIN)/passerby detect build/simulated -o "$$output" --bin 5min $(OPTIONS)
+endif
+
+test: .venv/extras
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+model: .venv/extras
+	$(BIN)/python scripts/build_model.py --device $(DEVICE) $(OPTIONS)
+
+quality: .venv/extras
+	@$(BIN)/python benchmarks/quality.py --split $(SPLIT) $(OPTIONS)
+
+bench: .venv/extras
+	@$(BIN)/python benchmarks/speed.py $(OPTIONS)
+
+.venv/core: pyproject.toml constraints.txt
+	@echo "Setting up .venv"
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/extras: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable ".[train,video,cluster,dev]"
+	@touch .venv/core $@
