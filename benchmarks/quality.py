@@ -37,7 +37,7 @@ def trial_sets(bank, split):
 
 @dataclass
 class Scored:
-    """One row for each usable second: its trial's facts, and the scores of the model, the peer and loudness."""
+    """A row for each usable second: its trial's facts, and scores by the model, the peer and loudness."""
 
     trial: np.ndarray
     people: np.ndarray

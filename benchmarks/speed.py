@@ -156,9 +156,7 @@ def python():
         print(f"`Detector` fed 100 ms at a time, {rate:,} Hz by {channels}: {share:.2%} of one core.")
 
 
-print(
-    "| Run | Seconds | Times real time | Time over `detect`'s | Cores busy | Peak MB |\n|---|---|---|---|---|---|"
-)
+print("| Run | Seconds | Times real time | Time over `detect`'s | Cores busy | Peak MB |\n|" + "---|" * 6)
 for part in (long, stereo, day, many, small, python):
     if part.__name__ in (options.parts or [part.__name__]):
         part()

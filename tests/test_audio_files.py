@@ -284,7 +284,8 @@ def test_absurd_headers_are_refused_under_a_memory_cap(tmp_path):
     contents[22:26] = b"\xff" * 4
     (tmp_path / "card/length.flac").write_bytes(contents)
     assert soundfile.info(tmp_path / "card/length.flac").duration > 40 * 86_400
-    program = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (2**30,) * 2); from passerby.cli.main import main; main()"
+    program = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (2**30,) * 2)\n"
+    program += "from passerby.cli.main import main; main()"
     command = [
         sys.executable,
         "-c",

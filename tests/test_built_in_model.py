@@ -80,7 +80,7 @@ def test_the_recipe_resumes_to_the_same_model_and_never_reads_test_sounds(shared
 
     def stop_in_the_second_epoch(stage, done, total):
         steps.extend([done] * (stage == "Training"))
-        if steps == [0.5, 1, 1.5]:
+        if stage == "Training" and steps == [0.5, 1, 1.5]:
             raise InterruptedError
 
     train_built_in(tmp_path / "whole/m.onnx", guarded, teacher, TINY)

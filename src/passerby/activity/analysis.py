@@ -77,7 +77,7 @@ def _run(
     manifest = Manifest(
         model=ModelNote.from_model(Model.load(settings.model, settings.local_device), settings.radius_m),
         bin_s=parse_bin(bin_length),
-        zone=settings.zone and zone_name(settings.zone),
+        zone=zone_name(settings.zone) if settings.zone else None,
         recorders={each.name: RecorderNote.from_site(each.site) for each in recorders if each.site},
         simulated=any(is_simulated(recorder.paths[0]) for recorder in recorders),
     )

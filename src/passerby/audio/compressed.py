@@ -15,7 +15,8 @@ from passerby.audio.pcm import as_floats
 
 # No playlist or other format that could make FFmpeg open a second file or a connection.
 SAFE_OPTIONS = {
-    "format_whitelist": "wav,w64,flac,aiff,caf,wv,mp3,aac,ogg,asf,mov,matroska,avi,mpegts,amr,au,flv,mpeg,h264,hevc",
+    "format_whitelist": "wav,w64,flac,aiff,caf,wv,mp3,aac,ogg,asf,mov,matroska,"
+    "avi,mpegts,amr,au,flv,mpeg,h264,hevc",
     "protocol_whitelist": "file",
 }
 _RUN_IN_S = 1  # a decoder needs some packets before its output is exact

@@ -48,8 +48,8 @@ def group_by_recorder(paths: Sequence[Path], sites: Sequence[Site] = ()) -> list
     unmatched = [site for site in sites if site not in set(site_by_folder.values())]
     if rowless and unmatched:
         raise PasserbyError(
-            f"The sites table has '{unmatched[0].folder or unmatched[0].recorder}', which is no folder of the "
-            f"input, and no row for '{names[homes[rowless[0]]]}': correct that row, or add one."
+            f"The sites table has '{unmatched[0].folder or unmatched[0].recorder}', which is no folder of "
+            f"the input, and no row for '{names[homes[rowless[0]]]}': correct that row, or add one."
         )
 
     recorders: dict[object, Recorder] = {}
@@ -66,7 +66,7 @@ def group_by_recorder(paths: Sequence[Path], sites: Sequence[Site] = ()) -> list
 
 def _shared_folder(folders: list[Path]) -> Path:
     """Empty where the folders are on different drives."""
-    return Path(*os.path.commonprefix([folder.parts for folder in folders]))
+    return Path(*os.path.commonprefix([folder.parts for folder in folders]))  # noqa: RUF071  by parts
 
 
 def _without_dates(folder: Path) -> tuple[str, ...]:

@@ -110,7 +110,7 @@ def _from_given_start(
 def _true_starts(files: Sequence[AudioFile], clock: Clock) -> Iterator[Start]:
     """Each file's start, shifted, and at a fixed UTC offset where that is known.
 
-    Many recorders never change their clock for summer time. The files around the change tell which kind it is.
+    Many recorders ignore summer time. The files around the change tell which kind this is.
     """
     previous_end: datetime | None = None
     clock_kept = False

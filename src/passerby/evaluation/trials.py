@@ -66,7 +66,7 @@ def _fill(group: Sequence[Clip], rng: Generator) -> Floats:
     else:
         pieces: list[Floats] = []
         while sum(map(len, pieces)) < length:
-            samples = group[rng.integers(len(group))].samples()
+            samples = group[int(rng.integers(len(group)))].samples()
             piece = samples[rng.integers(max(len(samples) - length, 0) + 1) :][:length]
             # Faded ends, so that a join is not a click.
             fade = np.minimum(np.arange(len(piece)), np.arange(len(piece))[::-1]).clip(max=160) / 160

@@ -58,7 +58,7 @@ class Distillation(LightningModule):
         self.standardise = nn.BatchNorm1d(_TAP_VALUES, eps=1e-2, affine=False)
 
     def configure_optimizers(self) -> Any:
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [value for value in self.parameters() if value.ndim > 1]},
             {"params": [value for value in self.parameters() if value.ndim <= 1], "weight_decay": 0.0},
         ]
@@ -108,7 +108,8 @@ class Distillation(LightningModule):
         imitation = imitation + 0.3 * (echo * usable).sum() / usable.sum()
         presence = 2 * (errors * weights).sum() / usable.sum()
         self.losses = presence.detach(), imitation.detach()
-        return presence + self.schedule.teacher_weight * imitation
+        loss: Tensor = presence + self.schedule.teacher_weight * imitation
+        return loss
 
     def on_fit_start(self) -> None:
         assert self._teachers[0]

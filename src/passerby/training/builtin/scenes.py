@@ -114,7 +114,9 @@ class Mixer:
 
         unknown = np.isin(kinds, [list(KINDS).index(name) for name in _UNKNOWN]) & (gains > 0)
         labels = self._labels(self._powers[picks] * weights[..., None, None].square(), kinds)
-        return Scenes(power, magnitude @ self._bank, labels, self._tensor(~unknown.any(axis=1), torch.bool))
+        return Scenes(
+            power, magnitude @ self._bank, labels, self._tensor(unknown, torch.bool).any(dim=1).logical_not()
+        )
 
     def spectra(self, seconds: Tensor) -> Tensor:
         """The front end's magnitude spectra, computed where the scenes are mixed."""

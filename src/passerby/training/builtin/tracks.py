@@ -109,7 +109,7 @@ def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
     """One source's clips, one after another."""
     speed = float(np.exp(rng.uniform(*np.log(kind.speeds))))
     if kind.walked:
-        picks = (group[rng.integers(len(group))] for _ in range(5))
+        picks = (group[int(rng.integers(len(group)))] for _ in range(5))
         steps = [_at_speed(step, speed * rng.uniform(0.92, 1.08)) for step in picks]
         walk = acoustics.lay_out_walk(steps, length / SAMPLE_RATE_HZ, rng.uniform(0.33, 0.75), rng)
         return np.pad(walk, (0, 1))[:length]
@@ -120,7 +120,7 @@ def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
         int(rng.uniform(-0.5, 0.2 * kind.pause_s) * SAMPLE_RATE_HZ) if kind.pause_s else -SAMPLE_RATE_HZ // 4
     )
     while position < length:
-        clip = group[rng.integers(len(group))]
+        clip = group[int(rng.integers(len(group)))]
         wanted = int(
             min(length - position + SAMPLE_RATE_HZ, _LONGEST_PIECE_S * SAMPLE_RATE_HZ) * speed / stretch
         )
@@ -150,7 +150,7 @@ def _stretched(clip: Floats, factor: float) -> Floats:
     padded = np.pad(clip, (0, 4 * _FRAME_SAMPLES))
     windows = np.lib.stride_tricks.sliding_window_view(padded, _FRAME_SAMPLES)
     starts = (np.arange(max(int(len(clip) * factor / hop), 2)) * hop / factor).astype(int)
-    # Each grain moves by whole periods from where it would follow the last one, which keeps voiced sound smooth.
+    # Each grain moves by whole periods from where it would follow the last, which keeps a voice smooth.
     power = np.abs(fft.rfft(windows[starts], 2 * _FRAME_SAMPLES)) ** 2
     periods = 32 + fft.irfft(power)[:, 32:hop].argmax(axis=1)
     chosen = [0]
