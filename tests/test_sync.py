@@ -93,6 +93,16 @@ def test_a_long_recording_with_one_mark_gets_a_word_on_drift(cli, tmp_path):
     assert done.status == 0 and "b.wav has no second mark" in done.err
 
 
+def test_a_whistle_during_a_siren(tmp_path):
+    samples, time_s = sound(20, [9]), np.arange(4 * 16_000) / 16_000
+    samples[7 * 16_000 : 11 * 16_000] += (
+        0.7 * LEVEL * np.sin(2 * np.pi * 1300 * time_s + 300 * np.sin(4 * time_s))
+    )
+    soundfile.write(tmp_path / "a.wav", samples, 16_000)
+    second = sync([tmp_path / "a.wav", record(tmp_path / "b.wav", 20, [4])]).alignments[1]
+    assert second.offset_s == pytest.approx(5, abs=0.002)
+
+
 def test_claps(tmp_path):
     crack = np.random.default_rng(0).normal(size=16_000)
 
@@ -188,7 +198,7 @@ def test_audio_and_labels_are_laid_out_on_one_clock(cli, fieldwork, tmp_path):
     assert first.labels.count(6).tolist() == [n % 3 for n in range(60)]
     assert np.flatnonzero(second.labels.valid).tolist() == list(range(5, 45))
     copies = sorted((tmp_path / "data/Session_05062024/corner/Audio").glob("*/0001.flac"))
-    _, *again = sync([tmp_path / "raw/camera.mp4", *copies]).alignments
+    _, *again = sync([tmp_path / "raw/camera.mp4", *copies], search_s=20).alignments
     assert [each.offset_s for each in again] == pytest.approx([0, 0], abs=0.003)
     assert abs(again[0].drift_ppm) < 60
 

@@ -19,6 +19,7 @@ MAX_DRIFT = 1e-3
 # One mark at two recorders mostly scores over 0.8; two different sirens, horns or knocks, under 0.65.
 _ALIKE_FROM, _ALIKE_FULLY = 0.55, 0.85
 _TIMING_ERROR_S = 0.02
+_SEPARATE_MARKS_S = 0.5
 _LEAST_DRIFT_SPAN_S = 30.0
 # Two marks from different spots differ by the sound's travel time, which over a short span looks like drift.
 _LEAST_DRIFT_SPAN_SHARE = 1 / 3
@@ -81,7 +82,7 @@ def align(reference: Track, track: Track, search_s: float = DEFAULT_SEARCH_S) ->
     if not matches:
         return _unclear(track, f"it shares no whistle or clap with {reference.path.name}")
     chosen = _best_set(matches)
-    confidence = _confidence(chosen, matches, marks)
+    confidence = _confidence(chosen, matches)
     if confidence < CLEAR_FROM:
         return _unclear(
             track, f"its sounds match those of {reference.path.name} poorly, or in several ways", confidence
@@ -125,7 +126,7 @@ def align_alone(track: Track, reference_mark_s: float, search_s: float = DEFAULT
 def _matches(reference_marks: Sequence[Mark], other_marks: Sequence[Mark]) -> list[_Match]:
     matches = []
     for one, other in product(reference_marks, other_marks):
-        if one.kind == other.kind:
+        if one.kind == other.kind and one.likeness_at_most(other) > _ALIKE_FROM:
             similarity, other_s = one.compare(other)
             if similarity > _ALIKE_FROM:
                 likeness = (similarity - _ALIKE_FROM) / (_ALIKE_FULLY - _ALIKE_FROM)
@@ -144,12 +145,18 @@ def _weight(matches: list[_Match]) -> float:
     return math.hypot(*(match.weight for match in matches))
 
 
-def _confidence(chosen: list[_Match], matches: list[_Match], marks: tuple[list[Mark], list[Mark]]) -> float:
+def _confidence(chosen: list[_Match], matches: list[_Match]) -> float:
     """Near 1 if the marks are alike, and no other offset explains the sounds nearly as well."""
     used = {mark for match in chosen for mark in match.marks}
     rivals = [match for match in matches if not used.issuperset(match.marks)]
     lead = 1 - (_weight(_best_set(rivals)) / _weight(chosen)) ** 2 if rivals else 1
-    return max(lead, 0) * min(math.hypot(*(match.likeness for match in chosen)), 1)
+    # Several marks add to the evidence, but one sound that was found twice does not.
+    likenesses = [
+        match.likeness
+        for n, match in enumerate(chosen)
+        if all(abs(match.reference_s - earlier.reference_s) >= _SEPARATE_MARKS_S for earlier in chosen[:n])
+    ]
+    return max(lead, 0) * min(math.hypot(*likenesses), 1)
 
 
 def _unclear(track: Track, cause: str, confidence: float = 0.0) -> Alignment:

@@ -21,12 +21,13 @@ _LOW_HZ, _HIGH_HZ = 900, 7000  # above most of traffic's power, below the edge o
 _SCAN_WINDOW, _SCAN_HOP = 512, 256
 _BESIDE_HZ = 500
 _FRAMES_PER_STEP = 4  # a whistle is followed in steps of 64 ms
-_BACKGROUND_STEPS = 96
+_BACKGROUND_STEPS, _PEAKS_APART_STEPS, _WHISTLE_STEPS = 96, 17, 16
+_PITCH_REACH_BINS = 16  # 500 Hz
 _WHISTLE_PROMINENCE = 10**1.1
 _WHISTLE_OVER_STREET = 10**-1.2
 _CLAP_PROMINENCE = 10**0.8
 _CLAP_OVER_STREET = 10**0.0
-_MARKS_OF_A_KIND = 6
+_MARKS_OF_A_KIND = 16
 
 _FINE_WINDOW, _FINE_HOP = 256, 32
 _BEFORE_S, _AFTER_S = {"whistle": 1.0, "clap": 0.3}, {"whistle": 1.5, "clap": 0.2}
@@ -34,7 +35,7 @@ _MOST_LAG_S = {"whistle": 0.8, "clap": 0.05}
 _RISE_FRAMES, _RECENT_FRAMES = 5, 20
 _ROUGHNESS_S = 0.15
 _WHITENING = 0.8
-_PITCH_RANGE = 0.02
+_PITCH_RANGE = 0.14
 _TINY = np.float32(1e-20)
 
 
@@ -54,6 +55,10 @@ class Mark:
         envelope[: round((_BEFORE_S[self.kind] - _ROUGHNESS_S) * SAMPLE_RATE_HZ / _FINE_HOP)] = 0
         frame = int(np.argmax(envelope >= envelope.max() / 3))
         return self.time_s - _BEFORE_S[self.kind] + (frame * _FINE_HOP + _FINE_WINDOW / 2) / SAMPLE_RATE_HZ
+
+    def likeness_at_most(self, other: "Mark") -> float:
+        """A quick upper bound on what `compare` gives, from the pitches alone."""
+        return float(self._pitch_profile @ other._pitch_profile)
 
     def compare(self, other: "Mark") -> tuple[float, float]:
         """How alike two marks of a kind are, from 0 to 1, and when this onset comes in the other's audio.
@@ -91,8 +96,12 @@ class Mark:
     @cached_property
     def _pitches(self) -> Bools:
         """The outline's columns in which the mark sounds."""
-        energy = (self._outline**2).sum(axis=0)
-        return np.asarray(energy >= _PITCH_RANGE * energy.max())
+        return np.asarray(self._pitch_profile >= _PITCH_RANGE * self._pitch_profile.max())
+
+    @cached_property
+    def _pitch_profile(self) -> Floats:
+        profile: Floats = np.linalg.norm(self._outline, axis=0) / (np.linalg.norm(self._outline) + _TINY)
+        return profile
 
     @cached_property
     def _outline(self) -> Floats:
@@ -181,17 +190,18 @@ def _whistles(power: Floats, street_power: float) -> list[tuple[float, int]]:
     usual = np.concatenate([np.broadcast_to(np.median(part, axis=0), part.shape) for part in parts])
     usual = usual + np.float32(1e-4 * street_power)
     usual = np.maximum(usual, _beside(steps, _SCAN_WINDOW))
-    tone = np.where(steps > _WHISTLE_PROMINENCE * usual, steps, 0).max(axis=1)
-    lasting = np.minimum(tone[1:], tone[:-1])
-    is_peak = (lasting >= _WHISTLE_OVER_STREET * street_power) & (
-        lasting == ndimage.maximum_filter1d(lasting, 17)
-    )
-    bridged = ndimage.maximum_filter1d(tone, 3)
-    found = {}
-    for peak in np.flatnonzero(is_peak):
-        quiet = np.flatnonzero(np.r_[True, bridged[1:-1] < 0.1 * lasting[peak], True])
-        first, end = quiet[quiet < peak].max(initial=0) + 2, quiet[quiet > peak].min()
-        found[int(first) * _FRAMES_PER_STEP] = float(tone[first:end].sum()) * _FRAMES_PER_STEP
+    tones = np.where(steps > _WHISTLE_PROMINENCE * usual, steps, 0)
+    lasting = np.minimum(tones[1:], ndimage.maximum_filter1d(tones, 5, axis=1)[:-1])
+    is_peak = lasting == ndimage.maximum_filter(lasting, (_PEAKS_APART_STEPS, 2 * _PITCH_REACH_BINS + 1))
+    found: dict[int, float] = {}
+    for step, pitch in np.argwhere(is_peak & (lasting >= _WHISTLE_OVER_STREET * street_power)):
+        # Each is followed near its own pitch, so that a siren at the same time doesn't swallow it.
+        tone = tones[:, max(pitch - _PITCH_REACH_BINS, 0) : pitch + _PITCH_REACH_BINS + 1].max(axis=1)
+        is_quiet = ndimage.maximum_filter1d(tone, 3)[1:-1] < 0.1 * lasting[step, pitch]
+        quiet = np.flatnonzero(np.r_[True, is_quiet, True])
+        first, end = quiet[quiet < step].max(initial=0) + 2, quiet[quiet > step].min()
+        frame, energy = int(first) * _FRAMES_PER_STEP, float(tone[first:end][:_WHISTLE_STEPS].sum())
+        found[frame] = max(found.get(frame, 0), energy * _FRAMES_PER_STEP)
     return [(energy, frame) for frame, energy in found.items()]
 
 

@@ -19,7 +19,7 @@ from passerby.detection.clock import epoch_s
 from passerby.errors import PasserbyError
 
 _BLOCK_S = 60
-_MARKS_OF_A_KIND = 16
+_MARKS_OF_A_KIND = {"whistle": 64, "clap": 16}
 _SAME_MARK_S = 0.1
 
 
@@ -56,8 +56,8 @@ class Track:
                 mark for block in blocks for mark in self._scan(block) if first_s - 1 <= mark.time_s <= end_s
             ]
             nearby.sort(key=lambda mark: -mark.energy)
-            for kind in ("whistle", "clap"):
-                for mark in [mark for mark in nearby if mark.kind == kind][:_MARKS_OF_A_KIND]:
+            for kind, most in _MARKS_OF_A_KIND.items():
+                for mark in [mark for mark in nearby if mark.kind == kind][:most]:
                     if not any(m.kind == kind and abs(m.time_s - mark.time_s) < _SAME_MARK_S for m in found):
                         found.append(mark)
         return found

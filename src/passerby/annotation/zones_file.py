@@ -165,9 +165,8 @@ def _parse(text: str) -> _ZonesFile:
         )
         raise PasserbyError(f"'{place}' {cause}.") from None
     except (ValueError, RecursionError) as error:
-        raise PasserbyError(
-            f"this is not valid TOML ({shorten(str(error), _LONGEST_QUOTE)}): write each value like x_m = -8.5."
-        ) from None
+        cause = shorten(str(error), _LONGEST_QUOTE)
+        raise PasserbyError(f"this is not valid TOML ({cause}): write each value like x_m = -8.5.") from None
 
 
 def _centre_m(recorder: _Recorder, number: int, ground: Ground) -> tuple[float, float]:
