@@ -42,9 +42,11 @@ bench: .venv/extras
 	@echo "Setting up .venv"
 	@$(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/extras: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable ".[train,video,cluster,dev]"
+	@$(BIN)/python -m compileall -q src
 	@touch .venv/core $@
