@@ -1,5 +1,6 @@
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import given
@@ -108,11 +109,27 @@ def test_workbooks_with_real_dates_and_a_sheet_for_each_recorder(tmp_path):
         "South": [
             header,
             [date(2024, 5, 6), time(17), time(17, 15), 1_200],
-            [date(2024, 5, 7), time(23, 45), time(0), 7],
+            [date(2024, 5, 7), time(23, 45), timedelta(hours=24), 7],
             ["Total", "", "", "=SUM(D2:D3)"],
         ],
     }
     assert read(write_workbook(tmp_path / "many.xlsx", **sheets)) == COUNTS
+
+
+def test_a_libreoffice_workbook(tmp_path):
+    def cell(kind, **value):
+        ((name, text),) = value.items()
+        return f'<table:table-cell office:value-type="{kind}" office:{name.replace("_", "-")}="{text}"/>'
+
+    header = [cell("string", string_value=name) for name in ("date", "start", "end", "people")]
+    times = [cell("time", time_value=f"PT17H{minute}M00S") for minute in ("00", "15")]
+    count = [cell("date", date_value="2024-05-06"), *times, cell("float", value=3)]
+    rows = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in (header, count))
+    with ZipFile(tmp_path / "counts.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="May">{rows}</table:table>')
+    assert read(tmp_path / "counts.ods", ONLY_SOUTH) == [("south", "05-06 17:00", 900, 3)]
 
 
 def test_day_and_month_are_settled_by_the_audio_or_by_the_user_and_never_guessed(tmp_path):

@@ -2,12 +2,17 @@
 
 import json
 import re
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
-from results_folders import MONDAY, PEOPLE_PER_HOUR, Recording, rows_of, write_folder
+from hypothesis import given
+from hypothesis import strategies as st
+from results_folders import MONDAY, NEW_YORK, PEOPLE_PER_HOUR, Recording, rows_of, write_folder
 
+from passerby.activity.calibration import Calibration
+from passerby.activity.curve import Observations, fit_counts
 from passerby.activity.report import build_report
 from passerby.detection.folder import ModelNote
 
@@ -91,6 +96,39 @@ def test_charts_that_the_data_cannot_support_are_left_out(tmp_path, recordings, 
     assert sections_of(tmp_path) == [*charts, "Data quality", "Method and limits", "Privacy"]
     assert "Weekdays against weekends" not in page_of(tmp_path)
     assert not re.search(r"\b(nan|None|inf)\b", page_of(tmp_path))
+
+
+ODD_RECORDINGS = st.builds(
+    lambda p, count, zone, at_s, **rest: Recording(
+        np.full(count, p),
+        None if zone == "none" else (MONDAY + timedelta(seconds=at_s)).replace(tzinfo=zone),
+        **rest,
+    ),
+    st.sampled_from([0, 0.6, 1, np.nan]),
+    st.sampled_from([1, 7, 130, 4_000]),
+    st.sampled_from(["none", None, UTC, NEW_YORK]),
+    st.integers(0, 20_000) | st.integers(0, 60).map(lambda n: n * 25_000) | st.integers(-(10**9), 10**8),
+    recorder=st.sampled_from(["north", "south"]),
+    vehicle=st.sampled_from([0.9, np.nan]),
+)
+
+
+@given(
+    st.lists(ODD_RECORDINGS, max_size=8),
+    st.sampled_from([None, 4_200, 86_400]),
+    st.sampled_from([None, NEW_YORK]),
+    st.booleans(),
+)
+def test_any_mix_of_recordings_gives_a_page(tmp_path_factory, recordings, bin_s, zone, is_calibrated):
+    folder = write_folder(tmp_path_factory.mktemp("mix"), recordings)
+    if is_calibrated:
+        people = np.arange(1.0, 6)
+        fit = fit_counts(Observations(people, np.ones(5), np.arange(5), people / 9, np.full(5, 900.0)))
+        Calibration(fits={"north": fit}).save(folder / "calibration.json")
+    bins = build_report(folder, bin_s=bin_s, zone=zone).activity
+    assert bins["coverage"].is_between(0, 1).all()
+    assert not bins.select((pl.col("low") > pl.col("occupied_share")).any()).item()
+    assert not re.search(r"\b(nan|None|inf)\b", page_of(folder))
 
 
 def test_data_quality_names_each_trouble(tmp_path):

@@ -1,5 +1,5 @@
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import pytest
@@ -93,6 +93,12 @@ def test_a_workbook_with_real_dates_and_numbers(tmp_path):
 def test_what_is_unclear_is_refused(tmp_path, text, cause):
     with pytest.raises(PasserbyError, match=cause):
         sites_of(tmp_path, text)
+
+
+def test_a_workbooks_negative_time_is_not_read_as_the_rest_of_the_day(tmp_path):
+    book = write_workbook(tmp_path / "sites.xlsx", sites=[["recorder", "shift"], ["a", timedelta(hours=-1)]])
+    with pytest.raises(PasserbyError, match="-1h30min"):
+        read_sites(book)
 
 
 def test_a_folder_finds_its_row_wherever_the_cards_were_copied(tmp_path):

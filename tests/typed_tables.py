@@ -2,12 +2,12 @@
 
 import csv
 import io
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import xlsxwriter
 from hypothesis import strategies as st
 
-_FORMATS = {datetime: "dd/mm/yy hh:mm", date: "dd/mm/yy", time: "hh:mm"}
+_FORMATS = {datetime: "dd/mm/yy hh:mm", date: "dd/mm/yy", time: "hh:mm", timedelta: "[h]:mm"}
 
 
 def as_csv(rows, **dialect):

@@ -106,6 +106,13 @@ def find_day_first(texts: Iterable[str | None]) -> bool | None:
     return orders.pop() if len(orders) == 1 else None
 
 
+def _without_day_zero(text: str) -> str:
+    """A workbook's bare time of day as a person would type it."""
+    if text == "1900-01-01 00:00:00":
+        return "24:00"
+    return re.sub(r"^pt(\d\d)h(\d\d)m([\d.]+)s$", r"\1:\2:\3", _SPREADSHEET_NO_DATE.sub("", text))
+
+
 def _parse_iso(text: str) -> TypedTime:
     """A short cut for the long columns that programs write."""
     moment = datetime.fromisoformat(text)
@@ -113,7 +120,7 @@ def _parse_iso(text: str) -> TypedTime:
 
 
 def _parse_time(text: str, day_first: bool | None, near: date | None) -> TypedTime:
-    text = _SPREADSHEET_NO_DATE.sub("", text)
+    text = _without_day_zero(text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)[t_ -]?(\d\d)(\d\d)(\d\d)?(?!\d)", r"\1-\2-\3 \4:\5:\g<6>", text)
     text = re.sub(r"(:\d\d):(?!\d)", r"\1", text)
     if re.fullmatch(r"\d{5}([.,]\d+)?|0[.,]\d{3,}", text):  # A spreadsheet's count of days.
@@ -198,7 +205,9 @@ def _full_year(text: str) -> int:
 
 def parse_duration(text: str, bare_unit: str = "s") -> float:
     """Seconds in `90s`, `15 min`, `-1h30m`, `PT15M` or `1:30` (hours and minutes). `15` is in `bare_unit`."""
-    plain = _SPREADSHEET_NO_DATE.sub("", _plain(text)).replace(",", ".")
+    plain = _plain(text).replace(",", ".")
+    if not plain.startswith("1899-12-30"):  # That is a negative length in one workbook and not in another.
+        plain = _without_day_zero(plain)
     sign = -1 if plain.startswith("-") else 1
     plain = re.sub(r"^[+-]? ?(pt)?", "", plain)
     number = r"(\d+(?:\.\d*)?|\.\d+)"

@@ -32,7 +32,7 @@ def people_in(slots: pl.DataFrame, fit: Fit, group: pl.Expr) -> pl.DataFrame:
     groups = pieces.select("file", "group").unique(maintain_order=True)
     group_of_piece = pieces.select(pl.struct("file", "group").rle_id()).to_series().to_numpy()
     share, usable_s = pieces.select(SHARE).to_series().to_numpy(), pieces["usable_s"].to_numpy()
-    total_s = np.bincount(group_of_piece, usable_s)
+    total_s = np.bincount(group_of_piece, usable_s).astype(np.float64)
     of_pieces = [share, *(curve.people_per_hour(share) for curve in [fit.curve, *fit.refits])]
     mean_share, rate, *refitted = (np.bincount(group_of_piece, usable_s * v) / total_s for v in of_pieces)
     values = rate, *fit.margins(rate, np.array(refitted), total_s), fit.is_beyond(mean_share)

@@ -51,7 +51,7 @@ class Observations:
 
     @property
     def usable_s(self) -> Doubles:
-        return np.bincount(self.count_of_piece, self.piece_usable_s, len(self.people))
+        return np.bincount(self.count_of_piece, self.piece_usable_s, len(self.people)).astype(np.float64)
 
     @property
     def coverage(self) -> Doubles:

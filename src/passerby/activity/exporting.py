@@ -53,7 +53,7 @@ def _labels_by_stem(folder: Path) -> Iterator[tuple[str, list[Label]]]:
     files = read_result(folder, FILES).select("recorder", "file", "seconds").rows()
     lengths_s = {(recorder, file): seconds or 0 for recorder, file, seconds in files}
     following = {one: other for one, other in pairwise(lengths_s) if one[0] == other[0]}
-    labels = defaultdict(list)
+    labels: dict[tuple[str, str], list[Label]] = defaultdict(list)
     for block in result_blocks(folder, EVENTS):
         for recorder, file, begin_s, _, duration_s, peak_p in block.iter_rows():
             source, end_s = (recorder, file), begin_s + duration_s

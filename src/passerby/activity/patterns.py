@@ -14,7 +14,7 @@ LEAST_HOURS = 3
 STANDS_OUT_BY = 0.03
 """A peak must clear the quietest hour or day by this share."""
 FALSE_ALARMS_BELOW = 0.03
-"""Traffic raises the chance of people a little and is seldom flagged, so a rush hour needs flagged seconds."""
+"""Traffic raises the chance of people a little but is seldom flagged, so a rush hour needs flags."""
 _RANGE_BY_CHANCE = 5.2  # In standard errors: the 95 % point of the range of 24 equal means.
 IS_WEEKEND = pl.col("date").dt.weekday() >= 6
 _LEAST_DAYS_FOR_SPREAD = 3

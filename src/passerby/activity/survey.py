@@ -142,7 +142,11 @@ class Survey:
             pl.when(usable > 0).then("events"),
             VEHICLE_SHARE.round(_SHARE_DECIMALS).alias("vehicle_share"),
             *([*rates, pl.col(PEOPLE_COLUMNS[-1]).cast(pl.Int8)] if self.fits else []),
-            *(["file", pl.when(~DATED).then("start_s").alias("offset_s")] if self.has_undated else []),
+            *(
+                [pl.col("file"), pl.when(~DATED).then("start_s").alias("offset_s")]
+                if self.has_undated
+                else []
+            ),
         )
 
     @property

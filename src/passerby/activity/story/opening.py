@@ -97,7 +97,7 @@ def _clocks(survey: Survey) -> list[str | None]:
         survey.zone_of(name) or (None if offset_s is None else timezone(timedelta(seconds=offset_s)))
         for name, offset_s in pairs
     )
-    return list(dict.fromkeys(zone and zone_name(zone) for zone in zones))
+    return list(dict.fromkeys(zone_name(zone) if zone else None for zone in zones))
 
 
 def _clock(survey: Survey) -> str:

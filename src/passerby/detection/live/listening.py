@@ -56,7 +56,7 @@ class Listening:
         """Yield each second once it is final, until the audio ends, `duration_s` is up or `stop` is set."""
         note = ModelNote.from_model(self.model, self.radius_m)
         manifest = Manifest(
-            source="listen", model=note, bin_s=self.bin_s, zone=self.zone and zone_name(self.zone)
+            source="listen", model=note, bin_s=self.bin_s, zone=zone_name(self.zone) if self.zone else None
         )
         with ExitStack() as stack:
             if self.folder:
@@ -158,7 +158,7 @@ class _Run:
         given, moment = self._settings.start, datetime.fromtimestamp(seconds, UTC)
         if given and not given.tzinfo and not self._settings.zone:
             return moment.replace(tzinfo=None)
-        return moment.astimezone(self._settings.zone or (given and given.tzinfo))
+        return moment.astimezone(self._settings.zone or (given.tzinfo if given else None))
 
     def _publish(self, live: _Connection, scores: Scores) -> list[Second]:
         if not len(scores):
