@@ -1,6 +1,6 @@
 """What the built-in network learns: the scenes' labels, and what YAMNet hears in them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from passerby.training.builtin.network import EMBEDDING_SIZE, Encoder, make_head
-from passerby.training.builtin.scenes import LABELS, Mixer, Scenes
+from passerby.training.builtin.scenes import LABELS, Mixer
 from passerby.training.yamnet import HUMAN_CLASSES, LOG_OFFSET, Yamnet
 
 OUTPUTS = (*LABELS, "teacher")
@@ -40,7 +40,7 @@ class Schedule:
     seed: int = 0
 
 
-ON_A_CPU = Schedule(20_000, 8, tracks=10_000, synthetic_clips=150, epochs=10, passes=4, learning_rate=2e-3)
+ON_A_CPU = Schedule(16_000, 8, tracks=10_000, synthetic_clips=150, epochs=8, passes=4, learning_rate=2e-3)
 
 
 class Distillation(LightningModule):
@@ -50,7 +50,7 @@ class Distillation(LightningModule):
         super().__init__()
         self.schedule, self._mixer = schedule, mixer
         self._teachers = [teacher]  # in a list, to keep its weights out of the checkpoints
-        self._lessons: dict[int, tuple[Scenes, Tensor, Tensor]] = {}
+        self._lessons: list[Tensor] = []
         self.encoder, self.head = Encoder(), make_head(len(OUTPUTS))
         self.mimic = nn.Sequential(
             nn.Linear(EMBEDDING_SIZE - 1, 512), nn.ReLU(), nn.Linear(512, _TAP_VALUES + _CLASSES + 1)
@@ -73,11 +73,11 @@ class Distillation(LightningModule):
 
     def training_step(self, batch: int) -> Tensor:
         rng = np.random.default_rng([self.schedule.seed, self.current_epoch, batch])
-        scenes, taps, logits = self._lesson(batch, rng)
+        mel, labels, known, taps, logits = self._lesson(batch, rng)
         human = logits[:, HUMAN_CLASSES].amax(dim=1)
-        shape = scenes.labels.shape[:2]
+        shape = labels.shape[:2]
         with self._half_precision():
-            embeddings = self.encoder(scenes.power_mel.flatten(0, 1))
+            embeddings = self.encoder(mel.flatten(0, 1))
             guesses = self.mimic(embeddings[:, :-1]).float()
         tap_guesses, logit_guesses, human_guesses = guesses.split([_TAP_VALUES, _CLASSES, 1], dim=1)
         # The network's outputs start near 0, and the teacher's logits lie far below it.
@@ -96,7 +96,7 @@ class Distillation(LightningModule):
         usable = torch.cat([torch.ones(shape), pieces.float()]).to(self.device, non_blocking=True)
         outputs = self.head(embeddings.view(*shape, -1).repeat(2, 1, 1), usable)
         smoothed = mean_of_five(human.view(shape).repeat(2, 1), usable)
-        labels, known = scenes.labels.repeat(2, 1, 1), scenes.known.repeat(2)[:, None]
+        labels, known = labels.repeat(2, 1, 1), known.repeat(2)[:, None]
         weights = (usable * known).unsqueeze(2) * outputs.new_tensor([1.0, 0.3, 0.3, 0.3, 0.3])
         # Where nobody knows who is in a track, the teacher's view stands in for the label.
         labels[..., 0] = torch.where(
@@ -117,16 +117,19 @@ class Distillation(LightningModule):
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
-    def _lesson(self, batch: int, rng: np.random.Generator) -> tuple[Scenes, Tensor, Tensor]:
+    def _lesson(self, batch: int, rng: np.random.Generator) -> list[Tensor]:
         """New scenes and what the teacher makes of them, or those of the epoch's first pass."""
         assert self._mixer
         fresh_count = -(-self.schedule.steps // (self.schedule.epochs * self.schedule.passes))
-        if batch >= fresh_count and self.schedule.passes > 1:
-            return self._lessons[batch % fresh_count]
+        if batch >= fresh_count:
+            return [kept[batch % fresh_count] for kept in self._lessons]
         scenes = self._mixer.draw(self.schedule.scenes_per_step, rng)
-        lesson = replace(scenes, magnitude_mel=torch.empty(0)), *self._teach(scenes.magnitude_mel)
+        lesson = [scenes.power_mel, scenes.labels, scenes.known, *self._teach(scenes.magnitude_mel)]
         if self.schedule.passes > 1:
-            self._lessons[batch] = lesson
+            # One block for all: thousands of lasting tensors among passing ones fragment the heap.
+            self._lessons = self._lessons or [part.new_empty(fresh_count, *part.shape) for part in lesson]
+            for kept, part in zip(self._lessons, lesson, strict=True):
+                kept[batch] = part
         return lesson
 
     def _teach(self, magnitude_mel: Tensor) -> tuple[Tensor, Tensor]:
