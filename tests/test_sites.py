@@ -1,8 +1,9 @@
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 from hypothesis import given
 from results_folders import NEW_YORK
 from typed_tables import SAVINGS, as_csv, mangled, write_workbook
@@ -95,10 +96,13 @@ def test_what_is_unclear_is_refused(tmp_path, text, cause):
         sites_of(tmp_path, text)
 
 
-def test_a_workbooks_negative_time_is_not_read_as_the_rest_of_the_day(tmp_path):
-    book = write_workbook(tmp_path / "sites.xlsx", sites=[["recorder", "shift"], ["a", timedelta(hours=-1)]])
-    with pytest.raises(PasserbyError, match="-1h30min"):
-        read_sites(book)
+def test_a_negative_time_in_a_merged_cell(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "sites.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("B2", ["recorder", "a", "b"])
+        sheet.write("C2", "shift")
+        sheet.merge_range("C3:C4", -1 / 24, book.add_format({"num_format": "[h]:mm"}))
+    assert [site.shift_s for site in read_sites(tmp_path / "sites.xlsx")] == [-3_600] * 2
 
 
 def test_a_folder_finds_its_row_wherever_the_cards_were_copied(tmp_path):

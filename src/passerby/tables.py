@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -20,6 +21,7 @@ Aliases = Mapping[str, Sequence[str]]
 MAX_TABLE_BYTES = 2_000_000_000
 MAX_COLUMNS = 2_000
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_WORKBOOK_DAY_ONE = date(1900, 1, 1)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 100
@@ -220,17 +222,35 @@ class _Header:
 
 
 def _read_workbook(path: Path, header: _Header) -> Iterator[Table]:
-    import fastexcel
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    tells_merges = path.suffix.lower() != ".ods"
     try:
-        book = fastexcel.read_excel(path.read_bytes())
-        sheets = [book.load_sheet(n, header_row=None, skip_rows=0, dtypes="string") for n in book.sheet_names]
-        grids = {sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible"}
-    except fastexcel.FastExcelError as error:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=tells_merges) for name in names}
+    except CalamineError as error:
         raise PasserbyError(f"{path} doesn't open as a workbook: save it again as .xlsx or .csv.") from error
-    for sheet, grid in grids.items():
-        if (at := header.position(grid.head(_ROWS_SEARCHED_FOR_HEADER).rows())) is not None:
-            yield _tidy(path, grid.slice(at + 1), grid.row(at), header, first_row=at + 2, sheet=sheet)
+    for name, sheet in sheets.items():
+        rows = [list(map(_as_typed, row)) for row in sheet.to_python(skip_empty_area=False)]
+        if (at := header.position(rows[:_ROWS_SEARCHED_FOR_HEADER])) is not None:
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if tells_merges else []:
+                for row in rows[top + 1 : bottom + 1] if top > at else []:  # It stands for each of its rows.
+                    row[left : left + 1] = rows[top][left : left + 1]
+            schema = {f"column_{n}": pl.String for n in range(len(rows[at]))}
+            grid = pl.DataFrame(rows[at + 1 :], schema, orient="row")
+            yield _tidy(path, grid, rows[at], header, first_row=at + 2, sheet=name)
+
+
+def _as_typed(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.15g}"
+    if isinstance(cell, timedelta):
+        minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+        return f"{'-' * (cell < timedelta())}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    if type(cell) is date:  # Or a moment at midnight: a workbook stores them alike.
+        return "24:00" if cell == _WORKBOOK_DAY_ONE else f"{cell} 00:00:00"
+    return str(cell)
 
 
 def _read_parquet(path: Path, header: _Header) -> Iterator[Table]:

@@ -16,7 +16,7 @@ _MAX_CHARACTERS = 80
 _MAX_DURATION_S = 100 * 366 * 86_400
 _YEARS = range(1970, 2200)
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
-# A workbook stores a bare time of day on the first day of its calendar.
+# Some exports put a bare time of day on the first day of a spreadsheet's calendar.
 _SPREADSHEET_NO_DATE = re.compile(r"^(1899-12-3[01]|1904-01-01|1900-01-00)[ t]")
 _ISO = re.compile(r"20[0-9]{2}-[0-9]{2}-[0-9]{2}[ T](?!24)[0-9]{2}:[0-9]{2}:[0-5][0-9]")
 _DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)(?:/|-(?=\d+-))(\d\d?)(?!\d)")
@@ -106,13 +106,6 @@ def find_day_first(texts: Iterable[str | None]) -> bool | None:
     return orders.pop() if len(orders) == 1 else None
 
 
-def _without_day_zero(text: str) -> str:
-    """A workbook's bare time of day as a person would type it."""
-    if text == "1900-01-01 00:00:00":
-        return "24:00"
-    return re.sub(r"^pt(\d\d)h(\d\d)m([\d.]+)s$", r"\1:\2:\3", _SPREADSHEET_NO_DATE.sub("", text))
-
-
 def _parse_iso(text: str) -> TypedTime:
     """A short cut for the long columns that programs write."""
     moment = datetime.fromisoformat(text)
@@ -120,7 +113,7 @@ def _parse_iso(text: str) -> TypedTime:
 
 
 def _parse_time(text: str, day_first: bool | None, near: date | None) -> TypedTime:
-    text = _without_day_zero(text)
+    text = _SPREADSHEET_NO_DATE.sub("", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)[t_ -]?(\d\d)(\d\d)(\d\d)?(?!\d)", r"\1-\2-\3 \4:\5:\g<6>", text)
     text = re.sub(r"(:\d\d):(?!\d)", r"\1", text)
     if re.fullmatch(r"\d{5}([.,]\d+)?|0[.,]\d{3,}", text):  # A spreadsheet's count of days.
@@ -206,8 +199,6 @@ def _full_year(text: str) -> int:
 def parse_duration(text: str, bare_unit: str = "s") -> float:
     """Seconds in `90s`, `15 min`, `-1h30m`, `PT15M` or `1:30` (hours and minutes). `15` is in `bare_unit`."""
     plain = _plain(text).replace(",", ".")
-    if not plain.startswith("1899-12-30"):  # That is a negative length in one workbook and not in another.
-        plain = _without_day_zero(plain)
     sign = -1 if plain.startswith("-") else 1
     plain = re.sub(r"^[+-]? ?(pt)?", "", plain)
     number = r"(\d+(?:\.\d*)?|\.\d+)"

@@ -154,9 +154,7 @@ def _shifts_s(table: Table) -> list[float | None]:
 
 def _starts(table: Table) -> list[datetime | None]:
     texts = [
-        " ".join(
-            filter(None, [day and day.removesuffix(" 00:00:00"), start and start.removeprefix("1899-12-31 ")])
-        )
+        " ".join(filter(None, [day and day.removesuffix(" 00:00:00"), start]))
         for day, start in zip(table.text("date"), table.text("start"), strict=True)
     ]
     if "start" not in table and "date" in table:  # A column of dates alone is a note, not a start.
