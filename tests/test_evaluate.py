@@ -1,6 +1,6 @@
 import json
 import shutil
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -236,6 +236,20 @@ def test_the_clock_alone_scores_72_on_the_real_hours_of_asped_vb(shared, tmp_pat
     ]
     assert clock == pytest.approx([0.720, 0.842, 0.597], abs=0.001)
     assert evaluation.score("balanced_accuracy", "within_hour", detector="clock only").value == 0.5
+
+
+def test_the_interval_within_hours_takes_in_hours_that_have_few_blocks(tmp_path):
+    """Only midnight comes three times in 49 hours, and only then are the predictions right."""
+    frames = [hour * 3600 + second for hour in range(49) for second in range(2)]
+    rows = [[datetime(2023, 7, 26) + timedelta(seconds=frame), frame, frame % 2] for frame in frames]
+    write_rows(tmp_path / "a/Labels/0001.csv", [["timestamp", "frame", "recorder1_6m"], *rows])
+    guesses = [[frame, frame % 2 if frame % 86_400 < 2 else 0.5] for frame in frames]
+
+    evaluation = evaluate(write_rows(tmp_path / "p.csv", [["frame", "p"], *guesses]), tmp_path / "a")
+
+    area = evaluation.score("auc", "within_hour")
+    assert area.low <= area.value <= area.high < 0.6
+    assert np.isnan(evaluation.score("auc", "hour", "1").low)
 
 
 def test_recall_by_distance_and_noise_is_drawn_and_marked_as_simulated(model, cli, tmp_path):

@@ -98,7 +98,9 @@ def _by_hour_chart(by_hour: pl.DataFrame, published: Sequence[float]) -> alt.Lay
     return alt.LayerChart(
         layer=[
             alt.Chart(chart_data(bars)).mark_bar().encode(x, y, colour, order="people:Q"),
-            alt.Chart(chart_data(pl.DataFrame(marks))).mark_tick(color=ORANGE, thickness=2).encode(x, y),
+            alt.Chart(chart_data(pl.DataFrame(marks)))
+            .mark_tick(color=ORANGE, opacity=1, thickness=3)
+            .encode(x, y),
         ],
         width=640,
     )

@@ -86,10 +86,13 @@ class Truth:
             # Bins only decide the interval's width: it is moved to lie around the exact value.
             binned = function(counts[:, 1::2], counts[:, ::2])
             draws[name] = (binned - binned[0] + function(*exact)).clip(0, 1)
-        if len(used) < _LEAST_BLOCKS:
-            for each in draws.values():
-                each[1:] = np.nan
         return {name: draws[name] for name in METRICS}
+
+    def trusted(self, draws: Draws, rows: Ints | slice) -> Draws:
+        """`draws`, with no resamples if these rows lie in too few blocks to give an interval."""
+        if np.count_nonzero(np.bincount(self.block[rows])) >= _LEAST_BLOCKS:
+            return draws
+        return {name: np.append(each[0], np.full(len(each) - 1, np.nan)) for name, each in draws.items()}
 
 
 def mean_over(groups: Sequence[Draws], metric: str) -> Doubles:

@@ -39,7 +39,8 @@ def break_down(
             kept[group] = draws
         rows.extend((by, group, detector, name, *astuple(estimate(d)), count) for name, d in draws.items())
 
-    overall = {name: truth.score(guess, slice(None)) for name, guess in guesses.items()}
+    every = slice(None)
+    overall = {name: truth.trusted(truth.score(guess, every), every) for name, guess in guesses.items()}
     for name, draws in overall.items():
         add(OVERALL, ALL, name, draws, seconds.height)
         if name != MODEL:
@@ -48,9 +49,10 @@ def break_down(
     for by, group, members in groups(seconds):
         for name, guess in guesses.items():
             draws = truth.score(guess, members)
-            add(by, group, name, draws, len(members))
+            add(by, group, name, truth.trusted(draws, members), len(members))
             if by == "hour":
                 hours.setdefault(name, []).append(draws)
     for name, by_hour in hours.items():
-        add(WITHIN_HOUR, ALL, name, {m: mean_over(by_hour, m) for m in _HEADLINES}, seconds["hour"].count())
+        means = {metric: mean_over(by_hour, metric) for metric in _HEADLINES}
+        add(WITHIN_HOUR, ALL, name, truth.trusted(means, every), seconds["hour"].count())
     return pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None), kept
