@@ -99,6 +99,8 @@ def test_killing_a_worker_half_way_loses_nothing(tmp_path, dask_cluster):
             psutil.Process(killed[0]).kill()
 
     with open_workers(scheduler=dask_cluster.scheduler_address) as workers:
-        (remote,) = EmbeddingCache(tmp_path / "remote").fill(Model.load(), [stream_of(audio)], workers, kill_one)
+        (remote,) = EmbeddingCache(tmp_path / "remote").fill(
+            Model.load(), [stream_of(audio)], workers, kill_one
+        )
     assert killed
     assert remote.path.read_bytes() == fill(tmp_path / "local", audio)[0].path.read_bytes()

@@ -16,7 +16,7 @@ _WRONG_CALL = 2
 _COMMANDS_BY_PANEL: dict[str, list[str]] = {
     "Analyse recordings": ["detect", "listen", "report", "calibrate", "export"],
     "Datasets and scores": ["simulate", "dataset", "download", "evaluate", "probe", "occlude"],
-    "Models": ["train", "import-checkpoint", "reproduce"],
+    "Models": ["train", "adapt", "import-checkpoint", "reproduce"],
     "Labels from video": ["annotate", "sync", "fuse"],
 }
 

@@ -76,6 +76,7 @@ def write_model(
 
 
 def _chained(head: onnx.GraphProto, correction: onnx.GraphProto) -> onnx.GraphProto:
+    del head.value_info[:]  # it lists the inputs too, which would be renamed with it
     head = onnx.compose.add_prefix_graph(head, "original/", rename_inputs=False)
     return onnx.helper.make_graph(
         [*head.node, *correction.node],

@@ -12,10 +12,12 @@ import numpy as np
 from filelock import FileLock
 from scipy.special import expit
 
+from passerby.arrays import Bools
 from passerby.datasets.opening import open_dataset
-from passerby.datasets.recording import PAPER_RADIUS_M, Dataset, Problem
+from passerby.datasets.recording import Dataset, Problem
 from passerby.datasets.seen import Seen
 from passerby.datasets.splits import Split, SplitKind, make_split
+from passerby.datasets.statistics import usual_radius_m
 from passerby.detection.model_info import Calibration, ModelInfo
 from passerby.errors import PasserbyError
 from passerby.evaluation.metrics import auc, balanced_accuracy
@@ -158,15 +160,14 @@ class _Source:
         if radius_m is not None and not dataset.has_radii:
             raise PasserbyError("An interval table doesn't say how near people are: leave out --radius.")
         if radius_m is None:
-            radius_m = min(dataset.radii_m, key=lambda each: abs(each - PAPER_RADIUS_M))
+            radius_m = usual_radius_m(dataset)
         kept = [index for index, mask in enumerate(split.masks("train", "valid")) if mask.any()]
         dataset = replace(dataset, recordings=tuple(dataset.recordings[index] for index in kept))
         split = replace(split, codes=tuple(split.codes[index] for index in kept))
         # Checked here as well as on the corpus, since encoding can take hours.
         occupied = [each.labels.occupied(radius_m) for each in dataset.recordings]
-        _check_classes(
-            *(np.concatenate([[], *each]) > 0 for each in (occupied, *map(split.masks, ("train", "valid"))))
-        )
+        flags = occupied, split.masks("train"), split.masks("valid")
+        _check_classes(*(np.concatenate([[], *each]) > 0 for each in flags))
         return cls(dataset, split, dataset.radii_m if dataset.has_radii else (radius_m,), radius_m, settings)
 
     def prepare(self, encoder: Encoder, encoding: Encoding, progress: Progress) -> tuple[Path, HeadRecipe]:
@@ -214,7 +215,7 @@ def _joined(datasets: Sequence[Dataset | Path], progress: Progress) -> Dataset:
     return join_datasets(opened)
 
 
-def _check_classes(occupied: Any, training: Any, validation: Any) -> None:
+def _check_classes(occupied: Bools, training: Bools, validation: Bools) -> None:
     if not training.any() or not validation.any():
         raise PasserbyError(
             "Too little labelled, audible sound is left to both train and validate: add labelled recordings."

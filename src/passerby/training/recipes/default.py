@@ -24,7 +24,7 @@ _VALIDATION_BATCH_S = 12_000
 _WARM_UP_SHARE = 0.05
 _USUAL_WEIGHT_S = 60
 _LEAST_CLASS_S = 30
-_LEAST_SCALE = 0.25
+_LEAST_SPREAD = 0.1  # of the calibrated logits
 
 
 @dataclass(frozen=True)
@@ -161,10 +161,11 @@ def calibrated(truth: Bools, logits: Floats) -> tuple[Calibration, float]:
     """The calibration and the threshold that validation supports.
 
     For calibrated probabilities, balanced accuracy is highest where the threshold is the occupied share,
-    which is steadier than a search for the best one. Too few seconds could flatten or invert the model, which then keeps the calibration that it learned.
+    which is steadier than a search for the best one. Too few seconds could flatten or invert the model,
+    which then keeps the calibration that it learned.
     """
     scale, bias = fit_calibration(truth, logits)
-    if min(truth.sum(), (~truth).sum()) < _LEAST_CLASS_S or scale < _LEAST_SCALE:
+    if min(truth.sum(), (~truth).sum()) < _LEAST_CLASS_S or scale * logits.std() < _LEAST_SPREAD:
         return Calibration(), float(expit(logits).mean())
     return Calibration(scale=scale, bias=bias), float(truth.mean())
 
