@@ -38,16 +38,21 @@ class ChangeWatcher:
         self._reference: Floats | None = None
 
     def cells(self, frame: av.VideoFrame) -> Floats:
-        return self._video.picture(frame, self._size)[self._watched].astype(np.float32)
+        return self._video.picture(frame, self._size).astype(np.float32)
 
     def take_if_changed(self, cells: Floats) -> bool:
         """Say whether these cells differ from the last that did. So a slow change adds up until it counts."""
         if self._reference is not None:
             difference = cells - self._reference
-            light_change = np.median(difference, axis=0)
+            light_change = np.median(difference[self._watched], axis=0)
             local = np.abs(difference - light_change)
-            limit = np.clip(_NOISE_MULTIPLE * np.median(local), *_CHANGE_LEVELS)
-            if local.max() <= limit and np.abs(light_change).max() <= _LIGHT_CHANGE_LEVELS:
+            limit = np.clip(_NOISE_MULTIPLE * np.median(local[self._watched]), *_CHANGE_LEVELS)
+            # A person covers cells above one another; the flicker of a new key frame seldom does.
+            is_changed = (local.max(axis=2) > limit) & self._watched
+            if (
+                not (is_changed[1:] & is_changed[:-1]).any()
+                and np.abs(light_change).max() <= _LIGHT_CHANGE_LEVELS
+            ):
                 return False
         self._reference = cells
         return True
@@ -55,7 +60,7 @@ class ChangeWatcher:
 
 def is_dark(cells: Floats) -> bool:
     """Whether under a tenth of the picture reaches an eighth of full brightness."""
-    return bool((cells.mean(axis=1) >= _DARK_LEVEL).mean() < _LIT_SHARE)
+    return bool((cells.mean(axis=2) >= _DARK_LEVEL).mean() < _LIT_SHARE)
 
 
 def parse_rectangle(text: str) -> Rectangle:
