@@ -42,6 +42,14 @@ def test_twelve_quarter_hours_give_the_people_of_other_days_even_in_a_crowd(tmp_
     ).mean() > 0.88
 
 
+def test_a_street_that_is_never_empty_keeps_its_quietest_people(tmp_path):
+    arrivals, p = street(1, busy=2)
+    write_folder(tmp_path, [Recording(p[8 * 3_600 : 20 * 3_600], MONDAY + timedelta(hours=8))])
+    done = calibrate(tmp_path, write_counts(tmp_path / "counts.csv", arrivals, range(8, 20)))
+    truth = 4 * arrivals.reshape(-1, 900).sum(axis=1)[32:80]
+    assert done.report.activity["people_per_hour"].min() == pytest.approx(truth.min(), rel=0.3)
+
+
 def test_the_command_states_its_error_and_marks_what_is_beyond_the_counts(cli, tmp_path, one_day):
     done = cli("calibrate", tmp_path, write_counts(tmp_path / "counts.csv", one_day))
     assert done.status == 0 and "left out of the fit, where a constant guess" in done.out

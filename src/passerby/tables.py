@@ -115,7 +115,7 @@ class Table:
             typed = typed.str.replace_all(".", "", literal=True)
         values = typed.cast(pl.Float64, strict=False)
         if values.null_count() > typed.null_count() or not values.is_finite().all():
-            typed = typed.set(typed.str.contains(_NO_VALUE).fill_null(False), None)  # type: ignore[arg-type]
+            typed = typed.set(typed.str.contains(_NO_VALUE).fill_null(False), None)
             values = _with_decimal_point(typed, whole).cast(pl.Float64, strict=False)
         good = values.is_finite()
         if whole:

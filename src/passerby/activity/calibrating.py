@@ -13,9 +13,10 @@ import polars as pl
 from passerby.activity.calibration import CALIBRATION, Calibration
 from passerby.activity.counts import Count, Recorded, read_counts
 from passerby.activity.curve import PIECE_S, Fit, Observations, fit_counts
+from passerby.activity.patterns import solid
 from passerby.activity.periods import DATE, Period
 from passerby.activity.report import Report, build_report
-from passerby.activity.slots import DATED, read_slots, slot_length_s
+from passerby.activity.slots import DATED, SHARE, read_slots, slot_length_s, summed
 from passerby.activity.story import wording
 from passerby.activity.survey import with_places, zones_of
 from passerby.arrays import Doubles
@@ -27,6 +28,7 @@ from passerby.progress import Progress, silent
 LEAST_COUNTS = 5
 LEAST_COVERAGE = 0.05
 _LEAST_SPREAD_OF_SHARES = 0.005
+_QUIETEST = 0.05
 _MOST_FINE_SLOTS = 200_000
 _MOST_ROWS_NAMED = 5
 _READ_AS_UTC = "Times without an offset were read as UTC, like the recordings. For local time, give --tz."
@@ -154,7 +156,8 @@ def _fit(counts: list[Count], slots: pl.DataFrame, slot_s: int, problems: list[s
         raise PasserbyError(
             "the audio was equally busy in every count: add counts from quieter and busier times."
         )
-    return fit_counts(seen)
+    pieces = solid(summed(slots, "recorder", piece=pl.col("start_s") // PIECE_S))
+    return fit_counts(replace(seen, quiet_share=pieces.select(SHARE.quantile(_QUIETEST)).item()))
 
 
 def _observed(counts: Sequence[Count], slots: pl.DataFrame, slot_s: int) -> Observations:

@@ -20,7 +20,7 @@ _LEAST_EXPECTED_PEOPLE = 0.5
 _MOST_FOLDS = 24
 _CEILINGS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3)
 _FLOOR_STEPS = 25
-_EVIDENCE_FOR_A_LOWER_CEILING = 4.0  # In scaled deviance: about the 95 % point for one parameter.
+_EVIDENCE_AGAINST_THE_USUAL = 4.0  # In scaled deviance: about the 95 % point for one parameter.
 
 
 class Curve(BaseModel):
@@ -48,6 +48,8 @@ class Observations:
     count_of_piece: Ints
     piece_share: Doubles
     piece_usable_s: Doubles
+    quiet_share: float = 0.0
+    """What the recorder hears at its quietest, counted or not."""
 
     @property
     def usable_s(self) -> Doubles:
@@ -129,7 +131,14 @@ def fit_counts(seen: Observations) -> Fit:
 def _best_curve(seen: Observations, used: Bools) -> Curve:
     weights, people = (seen.coverage * used), seen.people
     shares = seen.mean(seen.piece_share)[used]
-    floors = np.linspace(0, np.quantile(shares, 0.25), _FLOOR_STEPS)
+    floors = np.r_[seen.quiet_share, np.linspace(0, np.quantile(shares, 0.25), _FLOOR_STEPS)]
+
+    def is_needless(best_deviance: float, usual_deviance: float) -> bool:
+        noise = best_deviance / max(used.sum() - 3, 1)
+        return bool(usual_deviance - best_deviance <= _EVIDENCE_AGAINST_THE_USUAL * noise)
+
+    # A dozen counts say little about either end of the curve. So the floor is the recorder's quietest, and
+    # the ceiling is 1, unless the counts clearly ask for another.
     candidates = []
     for ceiling in _CEILINGS:
         if ceiling < 1 and ceiling < shares.max() + _LEAST_HEADROOM:
@@ -137,12 +146,10 @@ def _best_curve(seen: Observations, used: Bools) -> Curve:
         unscaled = seen.hours * seen.mean(_crowding(seen.piece_share, floors[:, None], ceiling))
         scales = weights @ people / np.maximum(unscaled @ weights, 1e-9)
         deviances = _deviance(people, scales[:, None] * unscaled) @ weights
-        best = deviances.argmin()
+        best = 0 if is_needless(deviances.min(), deviances[0]) else deviances.argmin()
         candidates.append((deviances[best], Curve(scale=scales[best], floor=floors[best], ceiling=ceiling)))
-    # A dozen counts say little about the ceiling, so it stays at 1 unless they clearly ask for less.
     deviance, curve = min(candidates, key=lambda candidate: candidate[0])
-    noise = deviance / max(used.sum() - 3, 1)
-    return curve if candidates[0][0] - deviance > _EVIDENCE_FOR_A_LOWER_CEILING * noise else candidates[0][1]
+    return candidates[0][1] if is_needless(deviance, candidates[0][0]) else curve
 
 
 def _deviance(people: Doubles, expected: Doubles) -> Doubles:
