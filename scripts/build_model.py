@@ -7,7 +7,7 @@ from pathlib import Path
 from passerby.cli.console import progress_bars, say
 from passerby.datasets.bank import SoundBank, default_bank_folder
 from passerby.errors import PasserbyError
-from passerby.training.builtin.distillation import ON_A_CPU, Schedule
+from passerby.training.builtin.distillation import Schedule
 from passerby.training.builtin.recipe import train_built_in
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -16,13 +16,13 @@ parser.add_argument("--sounds", type=Path, default=default_bank_folder())
 parser.add_argument(
     "--teacher", type=Path, default=default_bank_folder().parent / "weights" / "yamnet.tflite"
 )
-parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cpu takes a shorter schedule")
+parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
 for name, default in asdict(Schedule()).items():
     parser.add_argument(f"--{name.replace('_', '-')}", type=type(default))
 options = parser.parse_args()
 
 changes = {name: value for name in asdict(Schedule()) if (value := getattr(options, name)) is not None}
-schedule = replace(Schedule() if options.device == "cuda" else ON_A_CPU, **changes)
+schedule = replace(Schedule(), **changes)
 try:
     with progress_bars() as progress:
         bank = SoundBank.from_folder(options.sounds)

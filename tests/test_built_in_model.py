@@ -20,7 +20,7 @@ from passerby.training.builtin.recipe import train_built_in
 from passerby.training.builtin.scenes import Mixer
 from passerby.training.builtin.sources import Sources
 
-TINY = Schedule(steps=4, scenes_per_step=2, tracks=20, synthetic_clips=1, epochs=2)
+TINY = Schedule(steps=4, seconds_per_step=32, scenes=16, tracks=20, synthetic_clips=1, epochs=2)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
+from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
 from passerby.audio.frontend import SAMPLE_RATE_HZ, FrontEnd
 from passerby.detection.model import BUILT_IN_PATH
@@ -48,9 +48,9 @@ class Encoder(nn.Module):
             _Convolution(_WIDTH, _WIDTH, (3, 1), residual=True),
             _Convolution(_WIDTH, _WIDTH, (3, 1), residual=True),
         )
-        self.summary = nn.Sequential(
-            nn.Linear(2 * _WIDTH, 384), nn.ReLU(), nn.Linear(384, EMBEDDING_SIZE - 1)
-        )
+        # Without the norm, nearly all of these units die in the first minutes of training.
+        hidden = nn.Sequential(nn.BatchNorm1d(384), nn.ReLU())
+        self.summary = nn.Sequential(nn.Linear(2 * _WIDTH, 384), hidden, nn.Linear(384, EMBEDDING_SIZE - 1))
 
     def forward(self, mel: Tensor) -> Tensor:
         with torch.autocast(mel.device.type, enabled=False):
@@ -72,6 +72,9 @@ class Encoder(nn.Module):
                     fuse_conv_bn_eval(layer.convolution, layer.norm),
                     nn.Identity(),
                 )
+        linear, hidden, _ = self.summary
+        if isinstance(linear, nn.Linear) and isinstance(hidden, nn.Sequential):
+            self.summary[0], self.summary[1] = fuse_linear_bn_eval(linear, hidden[0]), hidden[1]  # type: ignore[arg-type]
         return self
 
     @classmethod

@@ -1,6 +1,7 @@
 """The built-in model from start to finish: sounds, scenes, training and the model file."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from passerby.parallel import open_workers
 from passerby.progress import Progress, silent
 from passerby.training.builtin.distillation import Distillation, Schedule
 from passerby.training.builtin.finishing import write_built_in
+from passerby.training.builtin.lessons import Lessons, Library, taught
 from passerby.training.builtin.scenes import Mixer
 from passerby.training.builtin.sources import Sources
 from passerby.training.export import check_output
 from passerby.training.trainer import check_device, fit
 from passerby.training.yamnet import Yamnet
 
-_GRADIENT_CLIP = 2.0
+_GRADIENT_CLIP = 10.0
 
 
 def train_built_in(
@@ -32,26 +34,35 @@ def train_built_in(
     """Train from random weights and write the model. A killed run goes on from its last epoch."""
     check_output(path)
     check_device(device)
-    student = trained_student(bank, teacher_path, schedule, path.parent, device, progress)
+    run = hashlib.sha256(ascii((schedule, bank.select(split="train"))).encode()).hexdigest()[:12]
+    draws = lessons_from(bank, teacher_path, schedule, device, progress)
+    student = trained_student(draws, schedule, path.with_name(f".training-{run}"), device, progress)
     write_built_in(path, student.encoder, student.head, bank, card_of(schedule, bank))
 
 
-def trained_student(
-    bank: SoundBank, teacher_path: Path, schedule: Schedule, folder: Path, device: str, progress: Progress
-) -> Distillation:
-    """The network after training on the bank's `train` split, with its checkpoint kept under `folder`."""
-    teacher = Yamnet.from_tflite(teacher_path)
+def lessons_from(
+    bank: SoundBank, teacher_path: Path, schedule: Schedule, device: str, progress: Progress
+) -> Iterator[Lessons]:
+    """Scenes of the bank's `train` split, as the teacher hears them."""
+    teacher = Yamnet.from_tflite(teacher_path).to(device)
+    teacher.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     with open_workers() as workers:
         sources = Sources.from_bank(bank, schedule.synthetic_clips, schedule.seed, workers)
         mixer = Mixer(sources, schedule.tracks, schedule.seed, device, workers, progress)
+    return taught(mixer, teacher, schedule.seed)
+
+
+def trained_student(
+    draws: Iterator[Lessons], schedule: Schedule, folder: Path, device: str, progress: Progress
+) -> Distillation:
+    """The network after training, with its checkpoint kept in `folder`."""
     torch.manual_seed(schedule.seed)
-    student = Distillation(schedule, mixer, teacher)
-    run = hashlib.sha256(ascii((schedule, bank.select(split="train"))).encode()).hexdigest()[:12]
+    student = Distillation(schedule, Library(draws, schedule.scenes))
     fit(
         student,
         range(max(schedule.steps // schedule.epochs, 1)),
         epochs=schedule.epochs,
-        folder=folder / f".training-{run}",
+        folder=folder,
         device=device,
         gradient_clip=_GRADIENT_CLIP,
         progress=progress,

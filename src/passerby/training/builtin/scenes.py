@@ -24,7 +24,7 @@ _VOICES, _STEPS = ("talk", "calls", "babble", "crowd"), ("walk", "steps")
 _KINDS_OF_LABEL = ((*_VOICES, *_STEPS, "noises"), ("traffic",), ("weather",), _VOICES, _STEPS)
 _UNKNOWN = ("street", "odd")
 
-_PEOPLE = {"talk": 26, "calls": 20, "babble": 9, "crowd": 2, "noises": 14, "walk": 9, "steps": 20}
+_PEOPLE = {"talk": 22, "calls": 20, "babble": 10, "crowd": 5, "noises": 14, "walk": 9, "steps": 20}
 _BACKGROUNDS = {"traffic": 55, "weather": 15, "machine": 14, "nature": 16}
 _DISTRACTIONS = {"animal": 22, "signal": 18, "music": 22, "clatter": 22, "nature": 8, "machine": 8}
 # Each slot of a scene: its kinds, the chance that it is filled, and the range of its level in dB.
@@ -34,8 +34,8 @@ _SLOTS: tuple[tuple[dict[str, int], float, tuple[float, float]], ...] = (
     (_BACKGROUNDS, 0.4, (-18, 3)),
     (_DISTRACTIONS, 0.45, (-15, 18)),
     (_DISTRACTIONS, 0.15, (-15, 12)),
-    ({"street": 3, "odd": 2}, 0.22, (-3, 15)),
-    (_PEOPLE, 0.55, (-16, 14)),
+    ({"street": 4, "odd": 1}, 0.25, (0, 20)),
+    (_PEOPLE, 0.55, (-15, 12)),
     (_PEOPLE, 0.15, (-16, 6)),
 )
 _ALONE_SHARE = 0.16  # scenes of one track over a faint floor, as in a quiet courtyard
