@@ -1,16 +1,17 @@
 """Telling a site's background from its people, without labels.
 
 Background is sound that comes back almost unchanged at other times. Passers-by differ from each other,
-however many there are. A crowd can sound the same for hours, so voices are never background.
+however many there are. A crowd can sound the same for hours, so what may be one is never background.
 """
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from passerby.arrays import Bools, Floats, Ints
 from passerby.training.adaptation.hearing import Heard
 
-_VOICE_PROBABILITY = 0.2
+_SURE, _FAINT_VOICE = 0.9, 0.2
+_MURMUR_SWING_DB = (3.0, 9.0)  # a hum or a held note swings less; barks, drips and knocks swing more
 _SMOOTHED_S = 7
 _MOST_COMPARED_S = 4000
 _QUERIES_AT_ONCE = 1000
@@ -21,7 +22,7 @@ _NOVELTY_OF_BACKGROUND = 0.15
 
 
 def find_background(heard: Heard) -> Bools:
-    """The seconds that sound like a hundredth of the site's other seconds, and hold no voice."""
+    """The seconds that sound like a hundredth of the site's other seconds, and not like people."""
     if not heard.planted.any():
         return np.zeros_like(heard.usable)
     timbre, planted_timbre = (_smoothed(each, heard.usable) for each in (heard.timbre, heard.planted_timbre))
@@ -31,13 +32,16 @@ def find_background(heard: Heard) -> Bools:
     background = np.zeros_like(heard.usable)
     novelty = _novelty(timbre[seconds], seconds, timbre[compared], compared)
     background[seconds] = novelty < _NOVELTY_OF_BACKGROUND * person
-    return background & ~voiced(heard)
+    return background & ~like_people(heard)
 
 
-def voiced(heard: Heard) -> Bools:
-    """The seconds in or beside which the built-in model hears a voice."""
-    nearby = _smoothed(heard.p_voice[:, None], heard.usable)[:, 0]
-    return heard.usable & (np.maximum(heard.p_voice, nearby) > _VOICE_PROBABILITY)
+def like_people(heard: Heard) -> Bools:
+    """The seconds near which the built-in model is sure of voices or steps, or may be hearing a crowd."""
+    cues = np.stack([heard.p_voice, heard.p_steps, heard.swing_db], axis=1)
+    p_voice, p_steps, swing_db = _smoothed(cues, heard.usable).T
+    murmur = (p_voice > _FAINT_VOICE) & (swing_db > _MURMUR_SWING_DB[0]) & (swing_db < _MURMUR_SWING_DB[1])
+    sure = heard.usable & (np.maximum(p_voice, p_steps) > _SURE)
+    return np.asarray(heard.usable & (murmur | maximum_filter1d(sure, _SMOOTHED_S)))
 
 
 def _smoothed(values: Floats, usable: Bools) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passerby.arrays import Bools, Floats
+from passerby.audio.frontend import FrontEnd
 from passerby.detection.model import Model
 from passerby.parallel import Workers
 from passerby.progress import Progress
@@ -19,6 +20,8 @@ from passerby.training.cache import encoder_digest
 
 GAP_S = 10
 """Unusable seconds between excerpts, more than a correction reaches across."""
+
+_SPEECH_BANDS = slice(6, 52)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,9 @@ class Heard:
     planted_timbre: Floats
     p_voice: Floats
     """The built-in model's probability of a voice."""
+    p_steps: Floats
+    swing_db: Floats
+    """How far the second's loudest 20 ms lie above its median, between about 300 Hz and 4.5 kHz."""
 
     @classmethod
     def from_excerpts(
@@ -83,6 +89,7 @@ def _hear(
     timbre, planted_timbre = embeddings, planted_embeddings
     if encoder_digest(model) != encoder_digest(judge):
         timbre, planted_timbre = (_embedded(judge, each, usable) for each in (samples, mixed))
+    opinions = dict(zip(judge.info.outputs, judge.probabilities(judge.logits(timbre, usable)).T, strict=True))
     columns = (
         embeddings,
         _presence(model, embeddings, usable),
@@ -92,13 +99,23 @@ def _hear(
         usable,
         timbre[:, :-1],
         planted_timbre[:, :-1],
-        judge.probabilities(judge.logits(timbre, usable))[:, judge.info.outputs.index("voice")],
+        opinions["voice"],
+        opinions["steps"],
+        _swing_db(samples),
     )
     return Heard(*(with_gap(column, model) for column in columns))
 
 
 def _embedded(model: Model, samples: Floats, usable: Bools) -> Floats:
     return np.where(usable[:, None], model.embed(samples), np.float32(0))
+
+
+def _swing_db(samples: Floats) -> Floats:
+    power = (
+        FrontEnd().mel(samples)[..., _SPEECH_BANDS].sum(axis=2).reshape(len(samples), -1, 2).sum(axis=2)
+        + 1e-20
+    )
+    return np.asarray(10 * np.log10(power.max(axis=1) / np.median(power, axis=1)))
 
 
 def _presence(model: Model, embeddings: Floats, usable: Bools) -> Floats:

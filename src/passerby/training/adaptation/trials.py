@@ -11,7 +11,7 @@ from passerby.arrays import Bools, Floats, Ints
 from passerby.detection.model_info import Calibration, ModelInfo
 from passerby.evaluation import metrics
 from passerby.evaluation.resampling import Estimate, resample_difference
-from passerby.training.adaptation.background import voiced
+from passerby.training.adaptation.background import like_people
 from passerby.training.adaptation.correction import Shift
 from passerby.training.adaptation.hearing import Heard
 from passerby.training.adaptation.learning import Lesson, learn_shift
@@ -25,7 +25,7 @@ _LEAST_FALSE_ALARM_SHARE = 0.02
 _LEAST_RELATIVE_FALL = 0.25
 _RECALL = 0.8
 _NEGLIGIBLE_SHARE = 0.005
-_MOST_VOICES_LOST = 0.05
+_MOST_PEOPLE_LOST = 0.05
 _MOST_AUC_LOST = 0.01
 
 
@@ -132,12 +132,12 @@ class Site:
         flagged, taught = expit(heard.logit) >= threshold, heard.usable & ~self.aside
         mistaken = (flagged & self.background)[taught].mean()
         if mistaken < _LEAST_FALSE_ALARM_SHARE:
-            voices = (flagged & voiced(heard) & ~self.labelled)[taught].mean()
+            doubtful = (flagged & like_people(heard) & ~self.labelled)[taught].mean()
             return Trial(
                 False,
                 f"The model takes recurring sound for people in only {mistaken:.1%} of seconds. "
-                f"It hears voices in {voices:.1%}: "
-                "if those aren't people, label a few minutes of them as empty.",
+                f"Another {doubtful:.1%} sound too much like people to unlearn: "
+                "if they aren't, label a few minutes of them as empty.",
             )
         lesson = Lesson(taught, self.background, np.zeros_like(taught), self.occupied)
         shift = learn_shift(heard, lesson, self.info, self.seed)
@@ -157,20 +157,20 @@ class Site:
             np.append(heard.planted_logit, heard.logit),
             np.append(planted_after, after),
         )
-        people = self.aside & np.where(self.labelled, self.occupied, voiced(heard))
-        voices_kept = self._measure("Seconds with voices flagged", _share, people, people, *flags)
+        people = self.aside & np.where(self.labelled, self.occupied, like_people(heard))
+        people_kept = self._measure("Likely people flagged", _share, people, people, *flags)
         mistakes = self._measure("Background flagged", _share, background, background, *flags)
         measures = (
             mistakes,
             at_equal_recall,
             self._measure("Planted people heard", _share, planted, planted, *planted_flags),
-            voices_kept,
+            people_kept,
             self._measure("All seconds flagged", _share, self.aside, self.aside, *flags),
         )
         falls = mistakes.change.high < 0 and mistakes.after <= (1 - _LEAST_RELATIVE_FALL) * mistakes.before
         if not (falls and at_equal_recall.change.value <= _NEGLIGIBLE_SHARE):
             return Trial(False, "The audio that was kept aside shows no clear gain.", measures)
-        if voices_kept.change.high < -_MOST_VOICES_LOST:
+        if people_kept.change.high < -_MOST_PEOPLE_LOST:
             return Trial(False, "Learning this background would lose people too.", measures)
         return Trial(True, "Learned the site's background.", measures, (shift,))
 
