@@ -90,7 +90,9 @@ def _principal_components(features: Tensor) -> tuple[Tensor, Tensor]:
     spread, mean = torch.std_mean(features, dim=0)
     spread += 0.3 * spread.mean()  # a unit that is nearly always off must not count as much as the rest
     scaled = (features - mean) / spread
-    variances, directions = torch.linalg.eigh(scaled.T @ scaled / len(scaled))
+    # PyTorch's own solver fails on the many units that are always off.
+    covariance = (scaled.T @ scaled / len(scaled)).cpu().numpy()
+    variances, directions = (torch.from_numpy(part).to(mean) for part in np.linalg.eigh(covariance))
     # Whitened half-way, so that the first few components, which are mostly traffic, don't drown the rest.
     gains = variances[-FEATURES:].clamp(min=1e-6) ** -0.25
     gains /= (gains.square() * variances[-FEATURES:]).mean().sqrt()
