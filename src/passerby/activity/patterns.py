@@ -13,10 +13,11 @@ from passerby.activity.uncertainty import Z_95, t_95
 LEAST_HOURS = 3
 STANDS_OUT_BY = 0.03
 """A peak must clear the quietest hour or day by this share."""
-FALSE_ALARMS_BELOW = 0.03
+FALSE_ALARMS_BELOW = 0.05
 """Traffic raises the chance of people a little but is seldom flagged, so a rush hour needs flags."""
 _RANGE_BY_CHANCE = 5.2  # In standard errors: the 95 % point of the range of 24 equal means.
 IS_WEEKEND = pl.col("date").dt.weekday() >= 6
+_MOST_RIVALS_OF_A_PEAK = 11
 _LEAST_DAYS_FOR_SPREAD = 3
 _SLIVER = 0.1
 _WHOLE_DAY = 0.75
@@ -92,9 +93,8 @@ class BusiestHour:
 
     @property
     def stands_out(self) -> bool:
-        return self.has_people and self.share - self.quietest_share >= max(
-            STANDS_OUT_BY, self.range_by_chance
-        )
+        clears_quietest = self.share - self.quietest_share >= max(STANDS_OUT_BY, self.range_by_chance)
+        return self.has_people and clears_quietest and len(self.rivals) <= _MOST_RIVALS_OF_A_PEAK
 
 
 def busiest_hour(hours: pl.DataFrame) -> BusiestHour | None:

@@ -70,18 +70,19 @@ def opening(survey: Survey) -> Opening:
 
 
 def _hour_sentence(peak: BusiestHour) -> str:
+    busiest = f"{wording.hours_from(peak.hour)} ({wording.share(peak.share)})"
+    quietest = f"{wording.hours_from(peak.quietest_hour)} ({wording.share(peak.quietest_share)})"
     if not peak.has_people:
         return "People were seldom heard clearly, so no hour of the day stands out."
     if not peak.stands_out:
-        return f"No hour of the day stands out: none was above {wording.share(peak.share)}."
-    sentence = f"The busiest hour was {wording.hours_from(peak.hour)} ({wording.share(peak.share)})"
+        return f"No hour of the day stands out, though they ranged from {quietest} to {busiest}."
+    sentence = f"The busiest hour was {busiest}"
     if len(peak.rivals) > _MOST_RIVALS:
         sentence += f", though {len(peak.rivals)} others came too close to rule out"
     elif peak.rivals:
         sentence += (
             f", with {wording.listed([wording.hours_from(hour) for hour in peak.rivals])} close behind"
         )
-    quietest = f"{wording.hours_from(peak.quietest_hour)} ({wording.share(peak.quietest_share)})"
     return f"{sentence}. The quietest was {quietest}."
 
 
