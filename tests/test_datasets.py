@@ -164,6 +164,12 @@ def test_times_without_frames_that_would_shift_other_rows_are_refused(tmp_path, 
         read_label_file(path)
 
 
+def test_one_stray_frame_does_not_make_a_year_of_labels(tmp_path):
+    write_rows(tmp_path / "A/Labels/0001.csv", [["frame", "recorder1_6m"], [0, 1], [1, 0], [34_000_000, 1]])
+    recordings = open_dataset(tmp_path, need_audio=False).recordings
+    assert [(each.first_s, each.second_count) for each in recordings] == [(0, 2), (34_000_000, 1)]
+
+
 def test_labels_stop_where_clock_and_frames_quarrel(tmp_path):
     folder = write_location(tmp_path, PEOPLE)
     late = label_rows(PEOPLE[100:], START + timedelta(seconds=100), first_frame=60)[1:]

@@ -28,7 +28,8 @@ def read_location(folder: Path, need_audio: bool) -> tuple[list[Recording], list
     else:
         location.problems.append(Problem(f"{folder} has labels but no audio.", loses_data=need_audio))
         for number in () if need_audio else timeline.radii_by_recorder:
-            location.add(f"recorder{number}", number, Stream(()), 0, timeline.second_count)
+            for first_s, count_s in timeline.stretches():
+                location.add(f"recorder{number}", number, Stream(()), first_s, count_s)
     return location.recordings, location.problems
 
 

@@ -18,6 +18,7 @@ from passerby.errors import PasserbyError
 
 _HOUR_S = 3600
 _JITTER_S = 2
+_LONGEST_PAUSE_S = 48 * _HOUR_S
 _LONGEST_FIRST_GAP_S = 30
 _BOOKKEEPING = ("file", "row", "frame", "timestamp", "clock_s", "second")
 
@@ -63,6 +64,12 @@ class Timeline:
     @property
     def radii_by_recorder(self) -> dict[int, list[int]]:
         return label_files.radii_by_recorder(self.rows.columns)
+
+    def stretches(self) -> list[tuple[int, int]]:
+        """The first second and length of each run of rows, so that one stray frame can't fill the memory."""
+        seconds = self.rows["second"].to_numpy()
+        runs = np.split(seconds, np.flatnonzero(np.diff(seconds) > _LONGEST_PAUSE_S) + 1)
+        return [(int(run[0]), int(run[-1] - run[0]) + 1) for run in runs]
 
     def labels(self, recorder: int, first_s: int, count_s: int) -> Labels:
         """One recorder's labels for exactly `count_s` seconds."""
