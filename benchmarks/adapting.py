@@ -44,7 +44,13 @@ class Burst:
 def hardest_noises(bank, count):
     """The outdoor sounds that the built-in model most takes for people, one of each label."""
     clips = bank.select(role=_NOISE_ROLES, people=False).where(lambda clip: clip.duration_s >= 3)
-    scores = {clip: np.nanmean(score_samples(clip.samples(), Model.load()).p_pedestrian) for clip in clips}
+    quiet = acoustics.coloured_noise(_EPISODE_S * SAMPLE_RATE_HZ, -4, np.random.default_rng(0)) / 100
+
+    def score(clip):
+        seconds, _ = with_noise([clip], 1.0, quiet.reshape(_EPISODE_S, -1), np.random.default_rng(0))
+        return score_samples(seconds[:10].ravel(), Model.load()).p_pedestrian.mean()
+
+    scores = {clip: score(clip) for clip in clips}
     by_label = {}
     for clip in sorted(scores, key=scores.get, reverse=True):
         by_label.setdefault(clip.label.split("_")[0], clip)

@@ -12,12 +12,13 @@ from passerby.training.adaptation.hearing import Heard
 
 _SURE, _FAINT_VOICE = 0.9, 0.2
 _MURMUR_SWING_DB = (3.0, 9.0)  # a hum or a held note swings less; barks, drips and knocks swing more
-_SMOOTHED_S = 7
+_LEAST_STEP_SWING_DB = 7.0
+_SMOOTHED_S, _AMID_S = 7, 61
 _MOST_COMPARED_S = 4000
 _QUERIES_AT_ONCE = 1000
 _OTHER_TIME_S = 120
 _RECURRING_SHARE = 0.01
-_NOVELTY_OF_BACKGROUND = 0.15
+_NOVELTY_OF_BACKGROUND = 0.25
 """As a share of the novelty of the median planted person."""
 
 
@@ -35,13 +36,25 @@ def find_background(heard: Heard) -> Bools:
     return background & ~like_people(heard)
 
 
+def surely_people(heard: Heard) -> Bools:
+    """The seconds around which the built-in model is sure of voices or of steps."""
+    p_voice, p_steps, swing_db = _cues(heard)
+    sure = (p_voice > _SURE) | ((p_steps > _SURE) & (swing_db > _LEAST_STEP_SWING_DB))
+    return np.asarray(heard.usable & sure)
+
+
 def like_people(heard: Heard) -> Bools:
-    """The seconds near which the built-in model is sure of voices or steps, or may be hearing a crowd."""
-    cues = np.stack([heard.p_voice, heard.p_steps, heard.swing_db], axis=1)
-    p_voice, p_steps, swing_db = _smoothed(cues, heard.usable).T
+    """The seconds near those, and the seconds that may hold a crowd."""
+    p_voice, _, swing_db = _cues(heard)
     murmur = (p_voice > _FAINT_VOICE) & (swing_db > _MURMUR_SWING_DB[0]) & (swing_db < _MURMUR_SWING_DB[1])
-    sure = heard.usable & (np.maximum(p_voice, p_steps) > _SURE)
-    return np.asarray(heard.usable & (murmur | maximum_filter1d(sure, _SMOOTHED_S)))
+    found = heard.usable & (murmur | maximum_filter1d(surely_people(heard), _SMOOTHED_S))
+    # The doubtful moments of a crowd would teach a model to ignore the rest of it.
+    amid = uniform_filter1d(found.astype(np.float32), _AMID_S) > 0.5
+    return np.asarray(heard.usable & (found | amid))
+
+
+def _cues(heard: Heard) -> Floats:
+    return _smoothed(np.stack([heard.p_voice, heard.p_steps, heard.swing_db], axis=1), heard.usable).T
 
 
 def _smoothed(values: Floats, usable: Bools) -> Floats:

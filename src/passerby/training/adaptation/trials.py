@@ -11,7 +11,7 @@ from passerby.arrays import Bools, Floats, Ints
 from passerby.detection.model_info import Calibration, ModelInfo
 from passerby.evaluation import metrics
 from passerby.evaluation.resampling import Estimate, resample_difference
-from passerby.training.adaptation.background import like_people
+from passerby.training.adaptation.background import like_people, surely_people
 from passerby.training.adaptation.correction import Shift
 from passerby.training.adaptation.hearing import Heard
 from passerby.training.adaptation.learning import Lesson, learn_shift
@@ -157,8 +157,8 @@ class Site:
             np.append(heard.planted_logit, heard.logit),
             np.append(planted_after, after),
         )
-        people = self.aside & np.where(self.labelled, self.occupied, like_people(heard))
-        people_kept = self._measure("Likely people flagged", _share, people, people, *flags)
+        people = self.aside & np.where(self.labelled, self.occupied, surely_people(heard))
+        people_kept = self._measure("Sure people flagged", _share, people, people, *flags)
         mistakes = self._measure("Background flagged", _share, background, background, *flags)
         measures = (
             mistakes,
