@@ -14,11 +14,13 @@ from passerby.datasets.opening import open_dataset
 from passerby.datasets.splits import make_split
 from passerby.detection.detector import Detector
 from passerby.detection.model import Model
+from passerby.detection.model_info import Calibration
 from passerby.detection.scores import Scores
 from passerby.detection.spans import score_samples
 from passerby.evaluation.metrics import auc
 from passerby.training.cache import CachedStream, encoder_digest, row_type
 from passerby.training.corpus import Batch, Corpus
+from passerby.training.recipes.default import calibrated
 from passerby.training.recipes.paper import RELEASED, PaperRecipe, PaperSettings
 from passerby.training.train import train
 
@@ -66,6 +68,20 @@ def test_the_default_recipe_learns_every_radius_a_count_and_vehicles(model, unse
 
 def test_gain_changes_nothing(model, unseen):
     np.testing.assert_allclose(probabilities(model, unseen, 0.05), probabilities(model, unseen), atol=0.01)
+
+
+def test_the_same_sound_reads_as_busier_on_a_street_that_has_been_busy(model, tmp_path):
+    def last_seconds(earlier):
+        path = write_audio(tmp_path / "a.wav", np.concatenate([earlier, np.zeros(100)]))
+        return probabilities(model, soundfile.read(path, dtype="float32"))[-20:]
+
+    assert (last_seconds(people_pattern(200)) > 2 * last_seconds(np.zeros(200))).all()
+
+
+def test_too_few_validation_seconds_cannot_invert_a_model():
+    logits = np.linspace(-4, 4, 200, dtype=np.float32)
+    assert calibrated(logits < 0, logits)[0] == calibrated(logits > 3.9, logits)[0] == Calibration()
+    assert calibrated(logits > 2, logits)[1] == 0.25
 
 
 def test_streaming_gives_the_same_as_a_whole_file(model, unseen):
