@@ -36,7 +36,7 @@ def reference(shared):
 
 @pytest.fixture(scope="module")
 def tensors(shared):
-    """The weights that gave the reference. The front end's buffers hold NaN, so that any use of them shows."""
+    """The weights that gave the reference. The front end's buffers hold NaN, so any use of them shows."""
     tensors = {}
     with (shared / "reference" / "checkpoint_tensors.csv").open() as table:
         for row in csv.DictReader(table):

@@ -71,15 +71,16 @@ class FrontEnd:
 
     def filter_bank(self) -> Doubles:
         """The weight of each FFT bin in each band, `[bins, bands]`."""
-        bins_hz = np.fft.rfftfreq(self.fft_samples, 1 / SAMPLE_RATE_HZ)
+        bins_hz = np.fft.rfftfreq(self.fft_samples, 1 / SAMPLE_RATE_HZ).astype(np.float64)
         to_mel = _slaney_mel if self.filters == "slaney" else _htk_mel
-        edges_mel = np.linspace(*to_mel(np.array([self.low_hz, self.high_hz])), self.bands + 2)
+        low_mel, high_mel = map(float, to_mel(np.array([self.low_hz, self.high_hz])))
+        edges_mel = np.linspace(low_mel, high_mel, self.bands + 2)
         if self.filters == "htk_mel":
             return _triangles(to_mel(bins_hz), edges_mel)
         if self.filters == "htk_hz":
             return _triangles(bins_hz, 700 * np.expm1(edges_mel / 1127))
         edges_hz = np.where(edges_mel < 15, edges_mel * 200 / 3, 1000 * 6.4 ** ((edges_mel - 15) / 27))
-        return _triangles(bins_hz, edges_hz) * 2 / (edges_hz[2:] - edges_hz[:-2])
+        return np.asarray(_triangles(bins_hz, edges_hz) * 2 / (edges_hz[2:] - edges_hz[:-2]))
 
     def _windowed(self, seconds: Floats) -> Floats:
         if self.preemphasis:

@@ -45,7 +45,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(_WRONG_CALL) from None
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
-        say(
-            f"{error.strerror or error}{place}: check the path, its permissions and free space, then run again."
-        )
+        say(f"{error.strerror or error}{place}: check the path, permissions and free space, then run again.")
         raise SystemExit(_WRONG_CALL) from None

@@ -75,6 +75,6 @@ def train(
         )
     say(
         f"Wrote {output}, from epoch {result.best_epoch}. On validation: AUC {result.validation_auc:.3f}, "
-        f"balanced accuracy {result.validation_balanced_accuracy:.3f}. `passerby evaluate` scores the test part."
+        f"balanced accuracy {result.validation_balanced_accuracy:.3f}. `passerby evaluate` scores the rest."
     )
     end_with(result.problems)

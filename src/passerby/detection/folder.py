@@ -84,7 +84,9 @@ class RecorderNote(BaseModel):
 
     @classmethod
     def from_site(cls, site: "Site") -> "RecorderNote":
-        return cls(zone=site.zone and zone_name(site.zone), latitude=site.latitude, longitude=site.longitude)
+        return cls(
+            zone=zone_name(site.zone) if site.zone else None, latitude=site.latitude, longitude=site.longitude
+        )
 
 
 class Manifest(Versioned):

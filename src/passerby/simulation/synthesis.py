@@ -141,7 +141,7 @@ def _engine(rng: Generator) -> Doubles:
     firing_hz = _log_uniform(18, 130, rng) * revs
     gains = rng.lognormal(0, 0.7, 61) / np.arange(1, 62) ** rng.uniform(0.5, 1.4)
     knock = (1 + np.cos(2 * np.pi * np.cumsum(firing_hz) / SAMPLE_RATE_HZ)) ** 3 / 8
-    return (
+    return np.asarray(
         _tone(firing_hz, 60, lambda number, _: float(gains[number]))
         + _hiss(time_s, rng.uniform(800, 3000), 1.3, rng) * knock * amplitude(rng.uniform(-25, 0))
         + _tyres(rng) * amplitude(rng.uniform(-20, 5))
@@ -250,9 +250,8 @@ def _band_music(rng: Generator) -> Doubles:
         envelope = -np.expm1(-since_s / _log_uniform(0.003, 0.05, rng)) * np.exp(
             -since_s / rng.uniform(0.1, 2)
         )
-        sound += (
-            _tone(pitch_hz, 12, lambda n, _, gains=gains: float(gains[n])) * envelope * rng.uniform(0.2, 1)
-        )  # type: ignore[misc]
+        tone = _tone(pitch_hz, 12, lambda n, _: float(gains[n]))  # noqa: B023  it is called at once
+        sound += tone * envelope * rng.uniform(0.2, 1)
     if rng.random() < 0.7:
         for centre_hz, every, decay_s in ((80, 1, 0.06), (1800, 2, 0.05), (7000, 0.5, 0.02)):
             hit = _hiss(_times(0.3), centre_hz, 1, rng) * np.exp(-_times(0.3) / decay_s)

@@ -12,11 +12,11 @@ from passerby.training.weights import fill, read_tensors
 
 
 def read_checkpoint(checkpoint: Path) -> tuple[PaperVggishEncoder, PaperHead]:
-    """The authors' network in PyTorch. The front end is computed, so the checkpoint's buffers are not read."""
+    """The authors' network in PyTorch. The front end is computed, so its stored buffers are not read."""
     tensors = read_tensors(checkpoint)
     if any(name.startswith("transformer.layers.1.") for name in tensors):
         raise PasserbyError(
-            f"{checkpoint} has more Transformer layers than the paper's one: import a checkpoint of that model."
+            f"{checkpoint} has more Transformer layers than the paper's one: import one of that model."
         )
     head, network = PaperHead(), Vggish()
     fill(head, tensors, checkpoint)

@@ -136,7 +136,7 @@ class Corpus:
         return self.windows_at(np.concatenate(starts), length_s)
 
     def cut(self, values: NDArray[Any], windows: Windows) -> NDArray[Any]:
-        """`values`, which lie as the labels do, as `[windows, seconds]`. Past a recording's end they are 0."""
+        """`values`, which lie as the labels do, as `[windows, seconds]`. Past a recording's end, 0."""
         positions = (self.edges[windows.recording] + windows.first_s)[:, None] + np.arange(windows.length_s)
         cut = values[positions.clip(max=len(values) - 1)]
         cut[positions >= self.edges[windows.recording + 1, None]] = 0

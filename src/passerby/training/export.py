@@ -59,7 +59,7 @@ def write_model(
         logits = torch.zeros(*usable.shape, len(info.outputs))
         inputs = {"context": context, "usable": usable, "original/logits": logits}
         branches[1] = _chained(branches[1], _branch("correction", correction, inputs, "logits", head_axes))
-    graph = onnx.compose.merge_graphs(*branches, io_map=[], name="passerby", doc_string="")
+    graph = onnx.compose.merge_graphs(branches[0], branches[1], io_map=[], name="passerby", doc_string="")
     model = onnx.helper.make_model(
         graph,
         producer_name="passerby",

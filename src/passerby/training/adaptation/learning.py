@@ -61,7 +61,7 @@ def learn_shift(heard: Heard, lesson: Lesson, info: ModelInfo, seed: int) -> Shi
 
 def _crops(centres: Ints, total_s: int, window_s: int | None) -> Ints:
     firsts = centres - centres % window_s if window_s else (centres - _CROP_S // 2).clip(0, total_s - _CROP_S)
-    return np.add.outer(firsts, np.arange(window_s or _CROP_S))
+    return np.asarray(np.add.outer(firsts, np.arange(window_s or _CROP_S)))
 
 
 def _loss(

@@ -18,6 +18,7 @@ from passerby.datasets.bank import SoundBank
 from passerby.detection.model import Model
 from passerby.detection.model_info import Calibration, ModelInfo
 from passerby.evaluation.fitting import fit_calibration
+from passerby.evaluation.metrics import auc
 from passerby.evaluation.trials import Trial, clip_trials, mixture_trials, road_traffic
 from passerby.training.builtin.distillation import OUTPUTS
 from passerby.training.builtin.network import EMBEDDING_SIZE, FRONT_END, Encoder
@@ -25,8 +26,8 @@ from passerby.training.context_head import ContextHead
 from passerby.training.export import write_model
 
 FLAGGED_VEHICLE_SHARE = 0.02
-TEACHER_SHARE = 0.5
-"""How much of the score is the network's guess at what YAMNet would say."""
+BLEND = {"pedestrian": 0.2, "voice": 0.25, "steps": 0.15, "teacher": 1.2}
+"""The weight of each trained output in the score for people. `teacher` is a third of YAMNet's logit."""
 
 # The shares of time that the probabilities suit. The first two are those of ASPED's roadside.
 _PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1, "voice": 0.1, "steps": 0.1}
@@ -48,18 +49,21 @@ def write_built_in(
     )
     with tempfile.TemporaryDirectory() as scratch:
         write_model(Path(scratch, "raw.onnx"), encoder, head, info)
-        calibration, threshold = _fit(Model.load(Path(scratch, "raw.onnx")), bank.select(split="valid"))
-    fitted = {"calibration": calibration, "thresholds": {"pedestrian": threshold}, "card": card}
+        calibration, threshold, aucs = _fit(Model.load(Path(scratch, "raw.onnx")), bank.select(split="valid"))
+    fitted = {
+        "calibration": calibration,
+        "thresholds": {"pedestrian": threshold},
+        "card": card | {"valid_auc": aucs},
+    }
     write_model(path, encoder, head, info.model_copy(update=fitted))
 
 
 def _with_final_outputs(trained: ContextHead) -> ContextHead:
-    """Both views of people are linear in the same features, so their blend is one more row of weights."""
+    """The views of people are linear in the same features, so their blend is one more row of weights."""
     blend = torch.zeros(len(_PRIORS), len(OUTPUTS))
     for row, name in enumerate(_PRIORS):
         blend[row, OUTPUTS.index(name)] = 1
-    blend[0] *= 1 - TEACHER_SHARE
-    blend[0, OUTPUTS.index("teacher")] = 3 * TEACHER_SHARE
+    blend[0] = torch.tensor([BLEND.get(name, 0) for name in OUTPUTS])
     head = deepcopy(trained).cpu()
     state = {"weight": blend @ head.exit.weight, "bias": blend @ head.exit.bias}
     head.exit = nn.Linear(head.exit.in_features, len(_PRIORS))
@@ -67,7 +71,7 @@ def _with_final_outputs(trained: ContextHead) -> ContextHead:
     return head
 
 
-def _fit(model: Model, valid: SoundBank) -> tuple[dict[str, Calibration], float]:
+def _fit(model: Model, valid: SoundBank) -> tuple[dict[str, Calibration], float, JsonValue]:
     nobody = valid.select(people=False)
     mixtures = [
         trial
@@ -94,12 +98,15 @@ def _fit(model: Model, valid: SoundBank) -> tuple[dict[str, Calibration], float]
         mixed("footsteps", "step"),
     )
     calibration = {}
+    aucs: dict[str, JsonValue] = {}
     for column, (name, (present, absent)) in enumerate(zip(_PRIORS, present_and_absent, strict=True)):
         reference = np.arange(len(present) + len(absent)) < len(present)
-        scale, bias = fit_calibration(reference, np.concatenate([present, absent])[:, column], _PRIORS[name])
+        score = np.concatenate([present, absent])[:, column]
+        scale, bias = fit_calibration(reference, score, _PRIORS[name])
+        aucs[name] = round(auc(reference, score), 3)
         calibration[name] = Calibration(scale=scale, bias=bias)
     edge, fit = np.quantile(by_role["vehicle"][:, 0], 1 - FLAGGED_VEHICLE_SHARE), calibration["pedestrian"]
-    return calibration, float(expit(fit.scale * edge + fit.bias))
+    return calibration, float(expit(fit.scale * edge + fit.bias)), aucs
 
 
 def _logits(model: Model, trials: Iterable[Trial]) -> Floats:

@@ -33,7 +33,7 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         bank = FRONT_END.filter_bank()
-        gains = a_weighting(np.fft.rfftfreq(FRONT_END.fft_samples, 1 / SAMPLE_RATE_HZ)) ** 2
+        gains = a_weighting(np.fft.rfftfreq(FRONT_END.fft_samples, 1 / SAMPLE_RATE_HZ).astype(float)) ** 2
         weights = gains @ bank / bank.sum(axis=0) / FRONT_END.bands
         self.register_buffer(
             "a_weights", torch.tensor(weights[:, None], dtype=torch.float32), persistent=False

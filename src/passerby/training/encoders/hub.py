@@ -30,7 +30,7 @@ def pretrained(source: str, needed_prefix: str = "") -> Any:
 def feature_extractor(source: str) -> Any:
     """The settings of the model's own front end."""
     with _fetching(source):
-        return transformers.AutoFeatureExtractor.from_pretrained(source)  # type: ignore[no-untyped-call]
+        return transformers.AutoFeatureExtractor.from_pretrained(source)
 
 
 @contextmanager
@@ -40,5 +40,5 @@ def _fetching(source: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, RuntimeError) as error:
         raise PasserbyError(
-            f"{source} can't be loaded from Hugging Face or from a folder: check its name and your connection."
+            f"{source} can't be loaded from Hugging Face or a folder: check its name and your connection."
         ) from error

@@ -65,7 +65,7 @@ class Vggish(nn.Module):
         return network
 
     def overwrite_linear_layers(self) -> None:
-        """What the released code does before it freezes them. One draw serves every seed, as one cache does."""
+        """What the released code does before it freezes them. One draw, like one cache, serves all seeds."""
         generator = torch.Generator().manual_seed(0)
         for layer in self.embeddings:
             if isinstance(layer, nn.Linear):
