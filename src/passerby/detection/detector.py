@@ -36,7 +36,7 @@ class Detector:
     ) -> None:
         self.model = Model.load(model, device)
         self.sample_rate_hz = check_sample_rate(sample_rate_hz)
-        self._channel, self._radius_m = channel, radius_m
+        self._channel, self._radius_m, self._channels = channel, radius_m, 0
         self._restart()
 
     @property
@@ -69,7 +69,7 @@ class Detector:
     def _restart(self) -> None:
         self._cutter = SecondCutter(self.sample_rate_hz, self._channel, self.model.info.front_end.remove_dc)
         self._scorer = Scorer(self.model, self._radius_m)
-        self._channels: int = 0
+        self._channels = 0
 
 
 def check_sample_rate(sample_rate_hz: float) -> int:

@@ -26,13 +26,13 @@ from passerby.training.context_head import ContextHead
 from passerby.training.export import write_model
 
 FLAGGED_VEHICLE_SHARE = 0.02
-BLEND = {"pedestrian": 0.2, "voice": 0.25, "steps": 0.15, "teacher": 1.2}
+BLEND = {"pedestrian": 0.35, "teacher": 1.95}
 """The weight of each trained output in the score for people. `teacher` is a third of YAMNet's logit."""
 
 # The shares of time that the probabilities suit. The first two are those of ASPED's roadside.
 _PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1, "voice": 0.1, "steps": 0.1}
 _PEOPLE = ((("speech",), 90), (("footsteps", "step"), 90), (("crowd",), 60), (("human_other",), 30))
-_SNRS_DB = (-10, 0, 15)
+_SNRS_DB = (0, 5, 15)  # of RMS, at which a person can be heard
 
 
 def write_built_in(
