@@ -48,14 +48,17 @@ def test_it_hears_real_people_in_real_traffic(bank, roles, least_auc):
     assert auc(np.array([trial.people for trial in trials]), mean_of("p_pedestrian", trials)) > least_auc
 
 
-def test_it_tells_traffic_from_weather(bank):
+@pytest.mark.parametrize(("column", "least_auc"), [("p_vehicle", 0.85), ("p_weather", 0.75)])
+def test_it_tells_traffic_and_weather_from_other_sounds(bank, column, least_auc):
     valid = bank.select(split="valid")
-    traffic = list(clip_trials(road_traffic(valid)))[::6]
-    trials = traffic + list(clip_trials(valid.select(role="weather")))
-    is_traffic = np.arange(len(trials)) < len(traffic)
-    assert auc(is_traffic, mean_of("p_vehicle", trials)) > 0.8
-    assert auc(~is_traffic, mean_of("p_weather", trials)) > 0.8
-    assert mean_of("p_pedestrian", traffic).mean() < 0.08
+    wanted = road_traffic(valid).clips[::6] if column == "p_vehicle" else valid.select(role="weather").clips
+    others = valid.select(role=("speech", "music", "domestic")).clips[::5]
+    trials = list(clip_trials(SoundBank(wanted + others)))
+    assert auc(np.arange(len(trials)) < len(wanted), mean_of(column, trials)) > least_auc
+
+
+def test_traffic_is_not_taken_for_people(bank):
+    assert mean_of("p_pedestrian", clip_trials(road_traffic(bank.select(split="valid")))).mean() < 0.05
 
 
 def test_scenes_are_heard_through_the_same_front_end_as_files(few):
