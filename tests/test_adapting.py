@@ -15,7 +15,7 @@ from passerby.detection.spans import score_samples
 from passerby.evaluation.metrics import auc
 from passerby.simulation.acoustics import coloured_noise
 from passerby.simulation.sounds import Sounds
-from passerby.training.adaptation import learning
+from passerby.training.adaptation import background, learning
 from passerby.training.adaptation.adapt import adapt
 from passerby.training.adaptation.planting import plant_people
 from passerby.training.export import write_model
@@ -84,6 +84,18 @@ def test_a_new_noise_is_learned_and_people_in_it_are_still_heard(cli, whining, t
     assert (after.p_pedestrian <= before.p_pedestrian + 1e-6).all()
     assert (scores(adapted, busy, radius_m=3).p_pedestrian < after.p_pedestrian + 1e-6).all()
     np.testing.assert_allclose(after.count / after.p_pedestrian, np.exp(0.5), rtol=1e-3)
+
+
+def test_rows_with_nobody_teach_a_noise_that_would_pass_for_people(tmp_path):
+    original = gullible(tmp_path / "a.onnx")
+    write(tmp_path / "site" / "a.wav", street(400, 0, whine=True)[0].ravel())
+    write_rows(tmp_path / "site" / "labels.csv", [["file", "start", "end", "people"], ["a.wav", 0, 400, 0]])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(background, "_SURE", -1)  # every second now sounds like a voice
+        result = adapt(original, [tmp_path / "site"], tmp_path / "b.onnx")
+        assert not adapt(original, [tmp_path / "site"], tmp_path / "c.onnx", use_labels=False).adapted
+    assert "too few labels of both kinds" in result.reason
+    assert scores(result.model, street(40, 1, whine=True)[0]).pedestrian.mean() < 0.1
 
 
 def test_a_site_that_needs_nothing_keeps_the_original(cli, tmp_path):
