@@ -98,6 +98,16 @@ def test_rows_with_nobody_teach_a_noise_that_would_pass_for_people(tmp_path):
     assert scores(result.model, street(40, 1, whine=True)[0]).pedestrian.mean() < 0.1
 
 
+def test_a_trained_models_low_threshold_is_not_taken_for_false_alarms(tmp_path):
+    original, built_in = tmp_path / "a.onnx", Model.load()
+    changes = {"thresholds": {"pedestrian": 1e-6}, "trained_on": {"split": "random"}}
+    write_model(original, built_in.path, built_in.path, built_in.info.model_copy(update=changes))
+    seconds = street(310, 0)[0]
+    assert scores(original, seconds[:20]).pedestrian.all()
+    result = adapt(original, [write(tmp_path / "a.wav", seconds.ravel())], tmp_path / "b.onnx")
+    assert (result.adapted, result.measures) == (False, ())
+
+
 def test_a_site_that_needs_nothing_keeps_the_original(cli, tmp_path):
     write(tmp_path / "site" / "a.wav", street(310, 0)[0].ravel())
     (tmp_path / "site" / "b.wav").write_bytes(b"junk")

@@ -130,7 +130,9 @@ class Site:
         """Learn the background, if the model takes enough of it for people."""
         heard, threshold = self.heard, self.info.threshold()
         flagged, taught = expit(heard.logit) >= threshold, heard.usable & ~self.aside
-        mistaken = (flagged & self.background)[taught].mean()
+        # A model that learned from labels rightly flags quiet seconds of a busy hour, for its silent people.
+        convinced = flagged & (heard.logit >= 0) if self.info.trained_on else flagged
+        mistaken = (convinced & self.background)[taught].mean()
         if mistaken < _LEAST_FALSE_ALARM_SHARE:
             doubtful = (flagged & like_people(heard) & ~self.labelled)[taught].mean()
             return Trial(
