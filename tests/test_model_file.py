@@ -6,7 +6,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from recordings import RATE, street, write
 
@@ -74,6 +74,9 @@ _VALUES = st.recursive(
 
 
 @given(st.sampled_from(list(Model.load().info.model_dump())), _VALUES)
+@example("embedding_size", 1)
+@example("outputs", ["pedestrian"])
+@example("front_end", {"bands": 3})
 def test_any_metadata_either_works_or_is_refused(tmp_path_factory, name, value):
     path = with_metadata(tmp_path_factory.getbasetemp() / "fuzzed.onnx", **{name: value})
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from pydantic import ValidationError
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from passerby.arrays import Bools, Floats
 from passerby.detection.model_info import (
@@ -139,9 +139,12 @@ def _load(path: Path, device: str, size_bytes: int, modified_ns: int) -> Model:
     if not contents.endswith(sha256.encode()):
         raise damaged
     try:
-        return Model(path, device, ModelInfo.model_validate_json(metadata), sha256, session)
-    except ValidationError as error:
+        model = Model(path, device, ModelInfo.model_validate_json(metadata), sha256, session)
+        # One second through the network shows whether the metadata describes it.
+        model.logits(np.zeros((1, model.info.embedding_size), np.float32), np.ones(1, np.bool_))
+    except (InvalidArgument, ValueError) as error:
         raise damaged from error
+    return model
 
 
 def _session_options() -> onnxruntime.SessionOptions:
