@@ -1,12 +1,11 @@
 """The simulated sites on which recipes are compared: ten minutes of every two hours, through one day."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from passerby.datasets.opening import open_dataset
 from passerby.datasets.recording import Dataset
 from passerby.simulation.sounds import Sounds
-from passerby.simulation.writing import DutyCycle, simulate
+from passerby.simulation.writing import DutyCycle
+from passerby.training.experiments.sites import simulated_day
 
 PRESETS = ("courtyard", "roadside")
 
@@ -19,18 +18,5 @@ def site(folder: Path, preset: str, split: str, workers: int | None = None) -> D
     sounds, datasets = Sounds.from_bank(None, split), []
     for seed, locations in _LOCATIONS_BY_SEED[split].items():
         root = folder / f"{preset}_{split}_{seed}"
-        simulate(
-            root,
-            preset,
-            hours=24,
-            seed=seed,
-            sounds=sounds,
-            locations=locations,
-            recorders=1,
-            duty_cycle=_BURSTS,
-            workers=workers,
-        )
-        dataset = open_dataset(root)
-        named = (replace(each, location=f"{each.location}_{seed}") for each in dataset.recordings)
-        datasets.append(replace(dataset, recordings=tuple(named)))
+        datasets.append(simulated_day(root, preset, seed, sounds, locations, _BURSTS, workers))
     return Dataset.from_datasets(datasets)

@@ -1,7 +1,6 @@
 """Google's YAMNet in PyTorch, with weights read from its TensorFlow Lite file."""
 
 import struct
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -73,12 +72,6 @@ class Yamnet(nn.Module):
             if index in taps:
                 means.append(maps.mean(dim=(2, 3)))
         return means, self.classifier(maps.mean(dim=(2, 3)))
-
-
-def class_names(path: Path) -> list[str]:
-    """The names of the 521 classes, which the file carries as an appended archive."""
-    with zipfile.ZipFile(path) as archive:
-        return archive.read(archive.namelist()[0]).decode().splitlines()
 
 
 def _convolution(index: int, weight: Tensor, bias: Tensor, depthwise: bool) -> nn.Conv2d:

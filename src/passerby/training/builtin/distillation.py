@@ -103,7 +103,6 @@ class Distillation(LightningModule):
         echo = functional.huber_loss(3 * outputs[..., -1] - 4, smoothed, reduction="none")
         imitation = imitation + 0.3 * (echo * usable).sum() / usable.sum()
         presence = 2 * (errors * weights).sum() / usable.sum()
-        self.losses = presence.detach(), imitation.detach()
         loss: Tensor = presence + self.schedule.teacher_weight * imitation
         return loss
 

@@ -1,7 +1,7 @@
 """What the experiments run on: ASPED and FSD50K, or the two simulated sites and a sound bank."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,7 @@ from passerby.datasets.recording import PAPER_RADIUS_M, Dataset
 from passerby.datasets.seen import Seen
 from passerby.evaluation.clips import open_clips
 from passerby.evaluation.selection import Selection, select_seconds
-from passerby.progress import Progress
+from passerby.progress import Progress, silent
 from passerby.simulation.site import DEFAULT_START
 from passerby.simulation.sounds import Sounds
 from passerby.simulation.writing import DutyCycle, simulate
@@ -96,23 +96,17 @@ class Material:
         drawn = {split: Sounds.from_bank(bank, split) for split in ("train", "test")}
 
         def made(preset: str, split: str, seed: int, locations: int) -> Dataset:
-            root = folder / f"{preset}_{split}_{seed}"
-            simulate(
-                root,
+            return simulated_day(
+                folder / f"{preset}_{split}_{seed}",
                 preset,
-                hours=24,
-                seed=seed,
-                sounds=drawn[split],
-                start=DEFAULT_START + timedelta(hours=seed % 2),  # Together, the seeds cover every hour.
-                locations=locations,
-                recorders=1,
-                duty_cycle=DutyCycle(size.record_s, size.every_s),
-                workers=workers,
-                progress=progress,
+                seed,
+                drawn[split],
+                locations,
+                DutyCycle(size.record_s, size.every_s),
+                workers,
+                DEFAULT_START + timedelta(hours=seed % 2),  # Together, the seeds cover every hour.
+                progress,
             )
-            dataset = open_dataset(root)
-            named = (replace(each, location=f"{each.location}_{seed}") for each in dataset.recordings)
-            return replace(dataset, recordings=tuple(named))
 
         sites = (
             Site(
@@ -128,6 +122,36 @@ class Material:
             for key, preset in _PRESETS.items()
         )
         return cls(tuple(sites), _probe_set(bank, size.clips_per_category))
+
+
+def simulated_day(
+    root: Path,
+    preset: str,
+    seed: int,
+    sounds: Sounds,
+    locations: int,
+    bursts: DutyCycle,
+    workers: int | None,
+    start: datetime = DEFAULT_START,
+    progress: Progress = silent,
+) -> Dataset:
+    """One recorder at each location. Their names carry the seed, so that several days can be joined."""
+    simulate(
+        root,
+        preset,
+        hours=24,
+        seed=seed,
+        sounds=sounds,
+        start=start,
+        locations=locations,
+        recorders=1,
+        duty_cycle=bursts,
+        workers=workers,
+        progress=progress,
+    )
+    dataset = open_dataset(root)
+    named = (replace(each, location=f"{each.location}_{seed}") for each in dataset.recordings)
+    return replace(dataset, recordings=tuple(named))
 
 
 def _probe_set(bank: SoundBank, clips_per_category: int | None) -> SoundBank:
