@@ -8,17 +8,15 @@ import torch
 from recordings import RATE, street
 
 import passerby
+from passerby.audio.frontend import FrontEnd
 from passerby.datasets.bank import SoundBank
 from passerby.detection.model import Model
 from passerby.evaluation.metrics import auc
 from passerby.evaluation.trials import clip_trials, mixture_trials, road_traffic
-from passerby.parallel import open_workers
-from passerby.progress import silent
 from passerby.training.builtin.distillation import Schedule
 from passerby.training.builtin.network import FRONT_END, Encoder
 from passerby.training.builtin.recipe import train_built_in
-from passerby.training.builtin.scenes import Mixer
-from passerby.training.builtin.sources import Sources
+from passerby.training.builtin.scenes import power_spectra
 
 TINY = Schedule(steps=4, seconds_per_step=32, scenes=16, tracks=20, synthetic_clips=1, epochs=2)
 
@@ -61,12 +59,11 @@ def test_traffic_is_not_taken_for_people(bank):
     assert mean_of("p_pedestrian", clip_trials(road_traffic(bank.select(split="valid")))).mean() < 0.05
 
 
-def test_scenes_are_heard_through_the_same_front_end_as_files(few):
-    with open_workers(1) as workers:
-        mixer = Mixer(Sources.from_bank(few, 1, 0, workers), 1, 0, "cpu", workers, silent)
+@pytest.mark.parametrize("front_end", [FRONT_END, FrontEnd()])
+def test_scenes_are_heard_through_the_same_front_end_as_files(front_end):
     seconds = street().reshape(-1, RATE)
-    mel = mixer.spectra(torch.from_numpy(seconds)).square().numpy() @ FRONT_END.filter_bank()
-    np.testing.assert_allclose(mel, FRONT_END.mel(seconds), rtol=1e-3)
+    mel = power_spectra(torch.from_numpy(seconds), front_end).numpy() @ front_end.filter_bank()
+    np.testing.assert_allclose(mel, front_end.mel(seconds), rtol=1e-3)
 
 
 def test_the_encoder_comes_back_from_the_model_file():

@@ -17,6 +17,7 @@ RESAMPLER_DELAY_S = 1
 """The resampler needs audio after a second to finish it, and is fed in whole seconds."""
 
 _CLIPPED_FROM = 0.999
+_GLANCE_FRAMES = 64  # enough to see that nearly any live second is live
 _MOST_POWER = 1e20  # beyond this, samples are garbage and their spectra would overflow
 # A dead channel of two leaves a quarter of the power in the mix; two unrelated channels leave half.
 _LEAST_MIX_POWER = 0.3
@@ -61,19 +62,21 @@ def to_mono(seconds: Floats, channel: int | None, remove_dc: bool) -> tuple[Floa
                 f"There is no channel {channel} in audio with {seconds.shape[2]}: channels count from 1."
             )
         seconds = seconds[..., channel - 1 : channel]
-    tracks = np.array(seconds.transpose(0, 2, 1), order="C")
+    tracks = np.ascontiguousarray(seconds.transpose(0, 2, 1))
+    _, channels, frames = tracks.shape
     with np.errstate(invalid="ignore", over="ignore"):
         peaks = np.maximum(tracks.max(axis=2), -tracks.min(axis=2))
         clipped_share = np.zeros(peaks.shape, np.float32)
         clips = peaks >= _CLIPPED_FROM
         clipped_share[clips] = (np.abs(tracks[clips]) >= _CLIPPED_FROM).mean(axis=1)
         broken = ~(np.square(peaks) < _MOST_POWER)
+        # A dot product is several times as fast as NumPy's mean.
+        offsets = np.vecdot(tracks, np.full(frames, remove_dc / frames, np.float32))
+        tracks = np.subtract(tracks, offsets[..., None], out=tracks if tracks.flags.owndata else None)
     tracks[broken] = 0
-    if remove_dc:
-        tracks -= tracks.mean(axis=2, keepdims=True)
-    if tracks.shape[1] == 1:
+    if channels == 1:
         return tracks[:, 0], clipped_share[:, 0]
-    mix = tracks.mean(axis=1)
+    mix = np.full(channels, 1 / channels, np.float32) @ tracks
     powers = np.vecdot(tracks, tracks)
     poor = np.flatnonzero(np.vecdot(mix, mix) < _LEAST_MIX_POWER * powers.max(axis=1))
     # Of channels that are about as loud, take the first, so that R = -L doesn't switch between them.
@@ -134,7 +137,9 @@ class SecondCutter:
 
 def _is_dead(mono: Floats) -> Bools:
     """Whether each second is constant, which digital silence is with or without an offset."""
-    return np.asarray(mono.max(axis=1) == mono.min(axis=1))
+    dead: Bools = (mono[:, :_GLANCE_FRAMES] == mono[:, :1]).all(axis=1)
+    dead[dead] = np.ptp(mono[dead], axis=1) == 0
+    return dead
 
 
 _NO_SECONDS = Seconds(

@@ -14,7 +14,7 @@ from passerby.errors import require_extra
 def adapt(
     model: ModelArgument,
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="The site's recordings, and any labelled ones.")
+        list[Path], Argument(metavar="PATH", help="The site's recordings, and any labelled ones.")
     ],
     output: ModelOutput,
     labels: Annotated[bool, Option(help="With --no-labels, any labels are ignored.")] = True,

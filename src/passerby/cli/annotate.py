@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def annotate(
-    videos: Annotated[list[Path], Argument(metavar="VIDEO...", help="One camera's files, or their folder.")],
+    videos: Annotated[list[Path], Argument(metavar="VIDEO", help="One camera's files, or their folder.")],
     output: Annotated[Path, Option("--output", "-o", metavar="CSV", help="The label file to write.")],
     zones: Annotated[Path | None, Option(metavar="FILE", help="Where the recorders stand, in TOML.")] = None,
     start: Annotated[

@@ -9,7 +9,7 @@ from passerby.cli.options import Channel, Device, ModelFile, Radius, Scheduler, 
 
 
 def detect(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Audio files, or folders of them.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Audio files, or folders of them.")],
     folder: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
     start: Annotated[
         str | None,

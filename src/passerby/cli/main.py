@@ -4,8 +4,10 @@ import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from passerby.cli.console import say
 from passerby.errors import PasserbyError
@@ -20,7 +22,24 @@ _COMMANDS_BY_PANEL: dict[str, list[str]] = {
     "Labels from video": ["annotate", "sync", "fuse"],
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Panels(TyperGroup):
+    """Lists the commands by panel in plain text: loading Rich would double the time that help takes."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for panel, names in _COMMANDS_BY_PANEL.items():
+            with formatter.section(panel):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
+
+
+app = typer.Typer(
+    cls=_Panels,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 110},
+)
 
 
 @app.callback()
@@ -28,10 +47,10 @@ def _describe() -> None:
     """Hear pedestrians in street recordings, through traffic noise."""
 
 
-for _panel, _commands in _COMMANDS_BY_PANEL.items():
+for _commands in _COMMANDS_BY_PANEL.values():
     for _command in _commands:
         _name = _command.replace("-", "_")
-        app.command(_command, rich_help_panel=_panel)(getattr(import_module(f"passerby.cli.{_name}"), _name))
+        app.command(_command)(getattr(import_module(f"passerby.cli.{_name}"), _name))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -17,7 +17,7 @@ RecorderNumbers = Annotated[
 def sync(
     paths: Annotated[
         list[Path],
-        Argument(metavar="PATH...", help="One file or folder for each recorder, and one for the video."),
+        Argument(metavar="PATH", help="One file or folder for each recorder, and one for the video."),
     ],
     labels: Annotated[Path | None, Option(metavar="CSV", help="The labels that `annotate` wrote.")] = None,
     root: Annotated[

@@ -12,7 +12,7 @@ from passerby.errors import require_extra
 
 
 def train(
-    roots: Annotated[list[Path], Argument(metavar="ROOT...", help="Labelled datasets.")],
+    roots: Annotated[list[Path], Argument(metavar="ROOT", help="Labelled datasets.")],
     output: ModelOutput,
     recipe: Annotated[
         Literal["default", "paper", "released"],

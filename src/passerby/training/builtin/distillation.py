@@ -12,14 +12,19 @@ from torch.nn import functional
 from passerby.training.builtin.lessons import FEATURES, Library, half_precision
 from passerby.training.builtin.network import EMBEDDING_SIZE, Encoder, make_head
 from passerby.training.builtin.optimiser import OrthogonalAdam
-from passerby.training.builtin.scenes import LABELS
-from passerby.training.builtin.tracks import SCENE_S
-from passerby.training.yamnet import HUMAN_CLASSES
+from passerby.training.builtin.scenes import LABELS, SCENE_S
+from passerby.training.yamnet import HUMAN_CLASSES, VEHICLE_CLASSES, WEATHER_CLASSES
 
-OUTPUTS = (*LABELS, "teacher")
-"""The head's outputs in training. `teacher` is YAMNet's highest human logit, averaged over 5 s."""
+_ECHOES = {"echo_human": HUMAN_CLASSES, "echo_vehicle": VEHICLE_CLASSES, "echo_weather": WEATHER_CLASSES}
+OUTPUTS = (*LABELS, *_ECHOES)
+"""The head's outputs in training. An echo follows YAMNet's highest logit of some classes, over 5 s."""
 
 _CLASSES = 521
+# For each of `LABELS`: its weight, and the audibility at which it begins to rise. It is 1 at 8 dB more.
+_LABEL_WEIGHTS = (1.0, 0.3, 0.3, 0.3, 0.3)
+_AUDIBLE_FROM_DB = (-19.0, -9.0, -7.0, -19.0, -19.0)
+_AUDIBLE_SPAN_DB = 8.0
+_ECHO_WEIGHTS = (0.3, 0.05, 0.05)
 _EXCERPTS_S = (SCENE_S, SCENE_S // 2, SCENE_S // 2, SCENE_S // 4)  # short ones bring more scenes to a step
 
 
@@ -27,14 +32,14 @@ _EXCERPTS_S = (SCENE_S, SCENE_S // 2, SCENE_S // 2, SCENE_S // 4)  # short ones 
 class Schedule:
     """How much is trained. The defaults made the model that ships."""
 
-    steps: int = 7_000
-    seconds_per_step: int = 256
-    scenes: int = 32_000
-    tracks: int = 8_000
-    synthetic_clips: int = 150
+    steps: int = 11_000
+    seconds_per_step: int = 512
+    scenes: int = 64_000
+    tracks: int = 4_000
+    synthetic_clips: int = 300
     epochs: int = 20
     """Training is saved after each."""
-    learning_rate: float = 3e-3
+    learning_rate: float = 4e-3
     weight_decay: float = 0.1
     teacher_weight: float = 3.0
     seed: int = 0
@@ -52,7 +57,7 @@ class Distillation(LightningModule):
             nn.Linear(EMBEDDING_SIZE - 1, 384),
             nn.BatchNorm1d(384),
             nn.ReLU(),
-            nn.Linear(384, FEATURES + _CLASSES + 1),
+            nn.Linear(384, FEATURES + _CLASSES + len(_ECHOES)),
         )
 
     def configure_optimizers(self) -> Any:
@@ -76,38 +81,45 @@ class Distillation(LightningModule):
         with half_precision(self.device):
             embeddings = self.encoder(lessons.mel.flatten(0, 1))
             guesses = self.mimic(embeddings[:, :-1]).float().unflatten(0, (-1, length_s))
-        features, logits, human_guess = guesses.split([FEATURES, _CLASSES, 1], dim=2)
+        features, logits, highest_guess = guesses.split([FEATURES, _CLASSES, len(_ECHOES)], dim=2)
         # The network's outputs start near 0, and the teacher's logits lie far below it.
-        logits, human_guess = 3 * logits - 8, 3 * human_guess[..., 0] - 4
-        human = lessons.logits[..., HUMAN_CLASSES].amax(dim=2)
+        logits = 3 * logits - 8
+        highest = torch.stack([lessons.logits[..., each].amax(dim=2) for each in _ECHOES.values()], dim=2)
+        echo_weights = highest.new_tensor(_ECHO_WEIGHTS)
         imitation = (
             functional.mse_loss(features, lessons.features)
             + 0.2 * functional.huber_loss(logits, lessons.logits)
             + 0.2 * functional.huber_loss(logits[..., HUMAN_CLASSES], lessons.logits[..., HUMAN_CLASSES])
-            + 0.3 * functional.huber_loss(human_guess, human)
+            + (_echo_errors(highest_guess, highest) @ echo_weights).mean()
         )
 
         # The head hears each excerpt whole, and again in pieces, as at the ends of files.
-        shape = human.shape
+        shape = lessons.known.shape
         first, last = np.sort(rng.integers(length_s, size=(2, shape[0], 1)), axis=0)
         pieces = (rng.random(shape) > 0.1) & (np.arange(length_s) >= first) & (np.arange(length_s) <= last)
         usable = torch.cat([torch.ones(shape), torch.from_numpy(pieces).float()]).to(self.device)
         outputs = self.head(embeddings.view(*shape, -1).repeat(2, 1, 1), usable)
-        smoothed = _mean_of_five(human.repeat(2, 1), usable)
-        labels, known = lessons.labels.repeat(2, 1, 1), lessons.known.repeat(2, 1)
-        weights = (usable * known).unsqueeze(2) * outputs.new_tensor([1.0, 0.3, 0.3, 0.3, 0.3])
+        label_guess, echo_guess = outputs.split([len(LABELS), len(_ECHOES)], dim=2)
+        smoothed = _mean_of_five(highest.repeat(2, 1, 1), usable)
+        labels = (lessons.audibility_db - outputs.new_tensor(_AUDIBLE_FROM_DB)) / _AUDIBLE_SPAN_DB
+        labels, known = labels.clamp(0, 1).repeat(2, 1, 1), lessons.known.repeat(2, 1)
+        weights = (usable * known).unsqueeze(2) * outputs.new_tensor(_LABEL_WEIGHTS)
         # Where nobody knows who is in a track, the teacher's view stands in for the label.
-        labels[..., 0] = torch.maximum(labels[..., 0], (1 - known) * (smoothed + 2).sigmoid())
+        labels[..., 0] = torch.maximum(labels[..., 0], (1 - known) * (smoothed[..., 0] + 2).sigmoid())
         weights[..., 0] += 0.5 * min(self.schedule.teacher_weight, 1) * usable * (1 - known)
-        errors = functional.binary_cross_entropy_with_logits(outputs[..., :-1], labels, reduction="none")
-        echo = functional.huber_loss(3 * outputs[..., -1] - 4, smoothed, reduction="none")
-        imitation = imitation + 0.3 * (echo * usable).sum() / usable.sum()
+        errors = functional.binary_cross_entropy_with_logits(label_guess, labels, reduction="none")
         presence = 2 * (errors * weights).sum() / usable.sum()
-        loss: Tensor = presence + self.schedule.teacher_weight * imitation
+        echo = (_echo_errors(echo_guess, smoothed) @ echo_weights * usable).sum() / usable.sum()
+        loss: Tensor = presence + self.schedule.teacher_weight * (imitation + echo)
         return loss
+
+
+def _echo_errors(guesses: Tensor, logits: Tensor) -> Tensor:
+    return functional.huber_loss(3 * guesses - 4, logits, reduction="none")
 
 
 def _mean_of_five(values: Tensor, usable: Tensor) -> Tensor:
     """The mean of the usable values among each second and its two neighbours on either side."""
-    total, count = (functional.avg_pool1d(part, 5, 1, 2) for part in (values * usable, usable))
-    return total / count.clamp(min=0.1)
+    mask = usable.unsqueeze(1)
+    total, count = (functional.avg_pool1d(part, 5, 1, 2) for part in (values.transpose(1, 2) * mask, mask))
+    return (total / count.clamp(min=0.1)).transpose(1, 2)

@@ -26,8 +26,14 @@ from passerby.training.context_head import ContextHead
 from passerby.training.export import write_model
 
 FLAGGED_VEHICLE_SHARE = 0.02
-BLEND = {"pedestrian": 0.35, "teacher": 1.95}
-"""The weight of each trained output in the score for people. `teacher` is a third of YAMNet's logit."""
+BLEND = {
+    "pedestrian": {"pedestrian": 0.35, "echo_human": 1.95},
+    "vehicle": {"vehicle": 0.2, "echo_vehicle": 2.4},
+    "weather": {"weather": 0.1, "echo_weather": 2.7},
+    "voice": {"voice": 1.0},
+    "steps": {"steps": 1.0},
+}
+"""Each output of the model file, as weights on the trained ones. An echo is a third of YAMNet's logit."""
 
 # The shares of time that the probabilities suit. The first two are those of ASPED's roadside.
 _PRIORS = {"pedestrian": 0.2, "vehicle": 0.36, "weather": 0.1, "voice": 0.1, "steps": 0.1}
@@ -59,11 +65,8 @@ def write_built_in(
 
 
 def _with_final_outputs(trained: ContextHead) -> ContextHead:
-    """The views of people are linear in the same features, so their blend is one more row of weights."""
-    blend = torch.zeros(len(_PRIORS), len(OUTPUTS))
-    for row, name in enumerate(_PRIORS):
-        blend[row, OUTPUTS.index(name)] = 1
-    blend[0] = torch.tensor([BLEND.get(name, 0) for name in OUTPUTS])
+    """The trained outputs are linear in the same features, so a blend of them is one row of weights."""
+    blend = torch.tensor([[BLEND[name].get(part, 0.0) for part in OUTPUTS] for name in _PRIORS])
     head = deepcopy(trained).cpu()
     state = {"weight": blend @ head.exit.weight, "bias": blend @ head.exit.bias}
     head.exit = nn.Linear(head.exit.in_features, len(_PRIORS))

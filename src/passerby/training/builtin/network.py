@@ -1,7 +1,7 @@
 """The built-in model's encoder and head."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ from passerby.detection.model import BUILT_IN_PATH
 from passerby.simulation.acoustics import a_weighting
 from passerby.training.context_head import ContextHead
 
-FRONT_END = FrontEnd()
+FRONT_END = FrontEnd(frames=64, window_samples=512, hop_samples=245)
 EMBEDDING_SIZE = 129
 """128 values that don't depend on gain, then the second's log level."""
 
@@ -22,7 +22,8 @@ EMBEDDING_SIZE = 129
 _FLOOR = 1e-4
 # Taking out most of each band's mean leaves little of the microphone's colour, and all of the movement.
 _BAND_MEAN_SHARE = 0.7
-_WIDTH = 256
+_QUARTERS, _MAP_BANDS, _MAP_CHANNELS = 4, 4, 96  # the shape of the last map
+_WIDTH, _SUMMARY_WIDTH = 256, 384
 
 
 class Encoder(nn.Module):
@@ -39,18 +40,20 @@ class Encoder(nn.Module):
             "a_weights", torch.tensor(weights[:, None], dtype=torch.float32), persistent=False
         )
         self.layers = nn.Sequential(
-            _Convolution(1, 16, (5, 5), 2),
-            _Convolution(16, 32, (3, 3), 2),
-            _Convolution(32, 64, (3, 3), 2),
-            _Convolution(64, 96, (3, 3), 2),
-            _Convolution(96, 96, (3, 3), residual=True),
-            _Convolution(96, _WIDTH, (3, 4), (2, 1)),  # frequency folds into channels
-            _Convolution(_WIDTH, _WIDTH, (3, 1), residual=True),
-            _Convolution(_WIDTH, _WIDTH, (3, 1), residual=True),
+            _convolution(1, 16, 5),
+            _convolution(16, 32, 3),
+            _convolution(32, 64, 3),
+            _convolution(64, _MAP_CHANNELS, 3),
+            _convolution(_MAP_CHANNELS, _MAP_CHANNELS, 3, residual=True),
         )
-        # Without the norm, nearly all of these units die in the first minutes of training.
-        hidden = nn.Sequential(nn.BatchNorm1d(384), nn.ReLU())
-        self.summary = nn.Sequential(nn.Linear(2 * _WIDTH, 384), hidden, nn.Linear(384, EMBEDDING_SIZE - 1))
+        self.fold = _dense(_MAP_BANDS * _MAP_CHANNELS, _WIDTH)
+        # Once time is pooled, a weight costs one multiplication a second, so most of them lie here.
+        self.summary = nn.Sequential(
+            _dense(2 * _WIDTH, _SUMMARY_WIDTH),
+            _dense(_SUMMARY_WIDTH, _SUMMARY_WIDTH, residual=True),
+            _dense(_SUMMARY_WIDTH, _SUMMARY_WIDTH, residual=True),
+            nn.Linear(_SUMMARY_WIDTH, EMBEDDING_SIZE - 1),
+        )
 
     def forward(self, mel: Tensor) -> Tensor:
         with torch.autocast(mel.device.type, enabled=False):
@@ -59,22 +62,17 @@ class Encoder(nn.Module):
             baseline = (
                 _BAND_MEAN_SHARE * log_mel.mean(dim=1, keepdim=True) + (1 - _BAND_MEAN_SHARE) * log_level
             )
-        maps = self.layers((log_mel - baseline).unsqueeze(1)).flatten(2)
-        summary = self.summary(torch.cat([maps.mean(dim=2), maps.amax(dim=2)], dim=1))
+        maps = self.layers((log_mel - baseline).unsqueeze(1)).permute(0, 2, 3, 1)
+        quarters = self.fold(maps.reshape(-1, _MAP_BANDS * _MAP_CHANNELS)).view(-1, _QUARTERS, _WIDTH)
+        summary = self.summary(torch.cat([quarters.mean(dim=1), quarters.amax(dim=1)], dim=1))
         return torch.cat([summary.float(), log_level[:, 0] / 2], dim=1)
 
     def fold_norms(self) -> Self:
-        """Merge batch normalisation into the convolutions, which is how a model file holds them."""
-        for layer in self.eval().layers:
-            assert isinstance(layer, _Convolution)
-            if isinstance(layer.norm, nn.BatchNorm2d):
-                layer.convolution, layer.norm = (
-                    fuse_conv_bn_eval(layer.convolution, layer.norm),
-                    nn.Identity(),
-                )
-        linear, hidden, _ = self.summary
-        if isinstance(linear, nn.Linear) and isinstance(hidden, nn.Sequential):
-            self.summary[0], self.summary[1] = fuse_linear_bn_eval(linear, hidden[0]), hidden[1]  # type: ignore[arg-type]
+        """Merge batch normalisation into the weights, which is how a model file holds them."""
+        for layer in list(self.eval().modules()):
+            if isinstance(layer, _Layer) and not isinstance(layer.norm, nn.Identity):
+                fuse: Any = fuse_conv_bn_eval if isinstance(layer.weights, nn.Conv2d) else fuse_linear_bn_eval
+                layer.weights, layer.norm = fuse(layer.weights, layer.norm), nn.Identity()
         return self
 
     @classmethod
@@ -96,21 +94,23 @@ def make_head(output_count: int) -> ContextHead:
     return ContextHead(EMBEDDING_SIZE, output_count, 128, reaches, level_last=True)
 
 
-class _Convolution(nn.Module):
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        size: tuple[int, int],
-        stride: int | tuple[int, int] = 1,
-        residual: bool = False,
-    ) -> None:
-        super().__init__()
-        padding = (size[0] // 2, size[1] // 2 if size[1] % 2 else 0)
-        self.convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs)
-        self.residual = residual
+class _Layer(nn.Module):
+    """Without the norm, nearly all of the dense units die in the first minutes of training."""
 
-    def forward(self, maps: Tensor) -> Tensor:
-        heard: Tensor = self.norm(self.convolution(maps))
-        return (heard + maps if self.residual else heard).relu()
+    def __init__(self, weights: nn.Module, norm: nn.Module, residual: bool) -> None:
+        super().__init__()
+        self.weights, self.norm, self.residual = weights, norm, residual
+
+    def forward(self, values: Tensor) -> Tensor:
+        heard: Tensor = self.norm(self.weights(values))
+        return (heard + values if self.residual else heard).relu_()
+
+
+def _convolution(inputs: int, outputs: int, size: int, residual: bool = False) -> _Layer:
+    """It halves time and frequency, unless it is residual."""
+    weights = nn.Conv2d(inputs, outputs, size, 1 if residual else 2, size // 2, bias=False)
+    return _Layer(weights, nn.BatchNorm2d(outputs), residual)
+
+
+def _dense(inputs: int, outputs: int, residual: bool = False) -> _Layer:
+    return _Layer(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), residual)

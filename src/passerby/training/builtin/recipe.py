@@ -13,7 +13,7 @@ from passerby.parallel import open_workers
 from passerby.progress import Progress, silent
 from passerby.training.builtin.distillation import Distillation, Schedule
 from passerby.training.builtin.finishing import write_built_in
-from passerby.training.builtin.lessons import Lessons, Library, taught
+from passerby.training.builtin.lessons import Lessons, Library, fastest_type, taught
 from passerby.training.builtin.scenes import Mixer
 from passerby.training.builtin.sources import Sources
 from passerby.training.export import check_output
@@ -44,12 +44,12 @@ def lessons_from(
     bank: SoundBank, teacher_path: Path, schedule: Schedule, device: str, progress: Progress
 ) -> Iterator[Lessons]:
     """Scenes of the bank's `train` split, as the teacher hears them."""
-    teacher = Yamnet.from_tflite(teacher_path).to(device)
+    teacher = Yamnet.from_tflite(teacher_path).to(device, fastest_type(torch.device(device)))
     teacher.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     with open_workers() as workers:
         sources = Sources.from_bank(bank, schedule.synthetic_clips, schedule.seed, workers)
         mixer = Mixer(sources, schedule.tracks, schedule.seed, device, workers, progress)
-    return taught(mixer, teacher, schedule.seed)
+    return taught(mixer, teacher, schedule.scenes, schedule.seed)
 
 
 def trained_student(

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from passerby.arrays import Floats
-from passerby.audio.frontend import SAMPLE_RATE_HZ
+from passerby.audio.frontend import SAMPLE_RATE_HZ, FrontEnd
 from passerby.parallel import Workers
 from passerby.progress import Progress
 from passerby.simulation import acoustics
+from passerby.training import yamnet
 from passerby.training.builtin.network import FRONT_END
 from passerby.training.builtin.sources import Sources
-from passerby.training.builtin.tracks import KINDS, SCENE_S, SCENE_SAMPLES, make_track
+from passerby.training.builtin.tracks import KINDS, TRACK_S, TRACK_SAMPLES, make_track
 
+SCENE_S = TRACK_S - 1
 LABELS = ("pedestrian", "vehicle", "weather", "voice", "steps")
 
 _VOICES, _STEPS = ("talk", "calls", "babble", "crowd"), ("walk", "steps")
@@ -39,7 +40,8 @@ _SLOTS: tuple[tuple[dict[str, int], float, tuple[float, float]], ...] = (
     (_PEOPLE, 0.15, (-16, 6)),
 )
 _ALONE_SHARE = 0.16  # scenes of one track over a faint floor, as in a quiet courtyard
-_AUDIBLE_DB = (-19.0, -11.0)  # a label rises from 0 to 1 as a source's loudest 125 ms crosses this range
+_EIGHTHS = SAMPLE_RATE_HZ // acoustics.FAST_SAMPLES
+_NEW_TRACKS_PER_SCENE = 0.25
 _RESPONSE_COUNT = 4096
 
 
@@ -51,8 +53,8 @@ class Scenes:
     """What the student hears, through a recorder with a response, a bandwidth and a noise of its own."""
     magnitude_mel: Tensor
     """What the teacher hears."""
-    labels: Tensor
-    """How audible each of `LABELS` is, from 0 to 1."""
+    audibility_db: Tensor
+    """For each of `LABELS`, its loudest 125 ms over everything else, A-weighted."""
     known: Tensor
     """`[scenes]`: false where a track may hold people or vehicles that nobody has labelled."""
 
@@ -66,43 +68,41 @@ class Mixer:
         total = sum(kind.count for kind in KINDS.values())
         counts = np.array([max(round(track_count * kind.count / total), 1) for kind in KINDS.values()])
         self._counts, self._firsts = counts, np.cumsum(counts) - counts
-        self._kinds = np.repeat(np.arange(len(KINDS)), counts)
+        self._names = np.repeat(list(KINDS), counts)
         self._present = {name for name, kind in KINDS.items() if sources.has(kind.pools)} | {"floor"}
-        names = list(KINDS)
-
-        def render(index: int) -> tuple[NDArray[np.float16], Floats]:
-            track = make_track(names[self._kinds[index]], sources, np.random.default_rng([seed, index]))
-            power = acoustics.a_weighted_power(track)
-            active = np.float32(max(power[power >= power.max() / 30].mean(), 1e-12))
-            return (track / np.sqrt(active)).astype(np.float16), power / active
-
-        self._tracks = torch.empty(len(self._kinds), SCENE_SAMPLES, dtype=torch.half, device=device)
-        powers = []
-        for index, (track, power) in enumerate(workers.map(render, range(len(self._kinds)))):
-            self._tracks[index] = torch.from_numpy(track)
-            powers.append(power.reshape(SCENE_S, -1))
-            progress("Making tracks", index + 1, len(self._kinds))
-        self._powers = torch.from_numpy(np.stack(powers)).to(device)
-        self._window = torch.hann_window(FRONT_END.window_samples, device=device)
+        self._sources = sources
+        self._tracks = torch.empty(len(self._names), TRACK_SAMPLES, dtype=torch.half, device=device)
+        self._powers = torch.empty(len(self._names), TRACK_S * _EIGHTHS, device=device)
+        jobs = ((index, np.random.default_rng([seed, index])) for index in range(len(self._names)))
+        for index, _ in enumerate(workers.map(lambda job: self._make(*job), jobs)):
+            progress("Making tracks", index + 1, len(self._names))
         self._bank = self._tensor(FRONT_END.filter_bank())
+        self._teacher_bank = self._tensor(yamnet.FRONT_END.filter_bank())
         rng = np.random.default_rng(seed)
         self._responses = self._tensor(np.stack([_recorder_response(rng) for _ in range(_RESPONSE_COUNT)]))
 
     def draw(self, count: int, rng: Generator) -> Scenes:
-        """Mix `count` new scenes."""
+        """Mix `count` new scenes, after replacing a few tracks."""
+        for index in rng.integers(len(self._names), size=round(count * _NEW_TRACKS_PER_SCENE)).tolist():
+            self._make(index, rng)
         kinds, gains = self._plan(count, rng)
-        picks = self._tensor(self._firsts[kinds] + rng.integers(self._counts[kinds]), torch.long)
-        weights = self._tensor(gains)
-        samples = torch.zeros(count, SCENE_SAMPLES, device=weights.device)
-        for slot in range(len(_SLOTS)):
-            samples.addcmul_(self._tracks[picks[:, slot]], weights[:, slot, None])
+        picks = self._firsts[kinds] + rng.integers(self._counts[kinds])
+        # A track starts at another eighth of a second each time, so that its seconds are cut anew.
+        offsets = rng.integers(_EIGHTHS + 1, size=picks.shape)
+        samples = self._powers.new_zeros(count, SCENE_S * SAMPLE_RATE_HZ)
+        powers = self._powers.new_zeros(*picks.shape, SCENE_S * _EIGHTHS)
+        for scene, slot in np.argwhere(gains).tolist():
+            pick, offset, gain = picks[scene, slot], offsets[scene, slot], gains[scene, slot]
+            track = self._tracks[pick, offset * acoustics.FAST_SAMPLES :]
+            samples[scene].add_(track[: samples.shape[1]].float(), alpha=gain)
+            powers[scene, slot] = gain**2 * self._powers[pick, offset:][: powers.shape[2]]
         # One scene in twenty overloads the recorder.
         ceiling = self._tensor(np.where(rng.random((count, 1)) < 0.05, rng.uniform(1.5, 5, (count, 1)), 1e4))
         ceiling = ceiling * samples.std(dim=1, keepdim=True)
-        magnitude = self.spectra(samples.clamp_(-ceiling, ceiling).view(count, SCENE_S, -1))
+        seconds = samples.clamp_(-ceiling, ceiling).view(count, SCENE_S, -1)
 
         response = self._responses[self._tensor(rng.integers(_RESPONSE_COUNT, size=count), torch.long)]
-        power = (magnitude.square() * response[:, None, None]) @ self._bank
+        power = (power_spectra(seconds, FRONT_END) * response[:, None, None]) @ self._bank
         # The hiss of a 16-bit recorder whose gain is too low.
         hiss = self._tensor(10 ** (rng.uniform(-75, -28, (count, 1, 1, 1)) / 10)) * power.mean(
             (1, 2, 3), True
@@ -113,18 +113,20 @@ class Mixer:
         power.addcmul_(flicker, hiss * widths / widths.mean())
 
         unknown = np.isin(kinds, [list(KINDS).index(name) for name in _UNKNOWN]) & (gains > 0)
-        labels = self._labels(self._powers[picks] * weights[..., None, None].square(), kinds)
         return Scenes(
-            power, magnitude @ self._bank, labels, self._tensor(unknown, torch.bool).any(dim=1).logical_not()
+            power,
+            power_spectra(seconds, yamnet.FRONT_END).sqrt_() @ self._teacher_bank,
+            self._audibility_db(powers.unflatten(2, (SCENE_S, _EIGHTHS)), kinds),
+            self._tensor(~unknown.any(axis=1), torch.bool),
         )
 
-    def spectra(self, seconds: Tensor) -> Tensor:
-        """The front end's magnitude spectra, computed where the scenes are mixed."""
-        frames = seconds.unfold(-1, FRONT_END.window_samples, FRONT_END.hop_samples)[
-            ..., : FRONT_END.frames, :
-        ]
-        spectra: Tensor = torch.fft.rfft(frames * self._window, FRONT_END.fft_samples).abs()
-        return spectra
+    def _make(self, index: int, rng: Generator) -> None:
+        """Put a new track of the same kind in this place, at an active level of 0 dBA."""
+        track = make_track(self._names[index], self._sources, rng)
+        power = acoustics.a_weighted_power(track)
+        active = np.float32(max(power[power >= power.max() / 30].mean(), 1e-12))
+        self._tracks[index] = torch.from_numpy(track / np.sqrt(active))
+        self._powers[index] = torch.from_numpy(power / active)
 
     def _plan(self, count: int, rng: Generator) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Each slot's kind and amplitude, `[scenes, slots]`. An empty slot has amplitude 0."""
@@ -141,7 +143,7 @@ class Mixer:
         gains[alone, 0] = 10 ** (rng.uniform(-65, -15, len(alone)) / 20)
         return kinds, gains
 
-    def _labels(self, powers: Tensor, kinds: NDArray[np.int64]) -> Tensor:
+    def _audibility_db(self, powers: Tensor, kinds: NDArray[np.int64]) -> Tensor:
         """From each slot's A-weighted power, `[scenes, slots, seconds, eighths]`, to audibility."""
         members = np.array([[name in group for group in _KINDS_OF_LABEL] for name in KINDS])
         belongs = self._tensor(members[kinds])
@@ -151,11 +153,18 @@ class Mixer:
         loudest = torch.maximum(loudest, torch.minimum(neighbours[..., 2:], neighbours[..., :-2]))
         loudest = loudest * (loudest > 1e-3 * loudest.amax(dim=2, keepdim=True))  # the last of an echo
         rest = torch.einsum("nks,nkl->nls", powers.mean(dim=3), 1 - belongs)
-        ratio_db = 10 * torch.log10((loudest + 1e-20) / (rest + 1e-12))
-        return ((ratio_db - _AUDIBLE_DB[0]) / (_AUDIBLE_DB[1] - _AUDIBLE_DB[0])).clamp(0, 1).transpose(1, 2)
+        return 10 * torch.log10((loudest + 1e-20) / (rest + 1e-12)).transpose(1, 2)
 
     def _tensor(self, values: NDArray[np.generic], dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.from_numpy(values).to(dtype).to(self._tracks.device, non_blocking=True)
+
+
+def power_spectra(seconds: Tensor, front_end: FrontEnd) -> Tensor:
+    """A front end's spectra before its filters, computed where the scenes are mixed."""
+    frames = seconds.unfold(-1, front_end.window_samples, front_end.hop_samples)[..., : front_end.frames, :]
+    window = torch.hann_window(front_end.window_samples, device=seconds.device)
+    spectra: Tensor = torch.fft.rfft(frames * window, front_end.fft_samples)
+    return spectra.real.square().addcmul_(spectra.imag, spectra.imag)
 
 
 def _recorder_response(rng: Generator) -> NDArray[np.float64]:

@@ -12,11 +12,13 @@ from passerby.audio.frontend import SAMPLE_RATE_HZ
 from passerby.simulation import acoustics
 from passerby.training.builtin.sources import Group, Sources
 
-SCENE_S = 16
-SCENE_SAMPLES = SCENE_S * SAMPLE_RATE_HZ
+TRACK_S = 17
+TRACK_SAMPLES = TRACK_S * SAMPLE_RATE_HZ
 
 _FRAME_SAMPLES = 512
 _LONGEST_PIECE_S = 8
+_FAR_SHARE = 0.3
+_ENVELOPE_DETAIL_SAMPLES = 22  # shorter than the period of any voice
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,12 @@ class Kind:
     pause_s: float = 0.0
     """The longest pause between clips; with none they follow without a seam."""
     whole: float = 0.15
-    """The chance that it lasts for the whole scene."""
+    """The chance that it lasts for the whole track."""
     speeds: tuple[float, float] = (0.72, 1.4)
     stretched: float = 0.1
     """The chance that it is drawn out in time at the same pitch, which makes calls of words."""
+    revoiced: float = 0.0
+    """The chance that its pitch moves apart from its resonances, as in a shout or in another throat."""
     moving: float = 0.3
     reversed: float = 0.15
     walked: bool = False
@@ -42,12 +46,19 @@ class Kind:
 
 KINDS = {
     "talk": Kind(
-        {"speech": 9, "child": 2, "synthetic_speech": 0.6}, 10, (1, 2), 1.2, 0.2, (0.85, 1.22), reversed=0.05
+        {"speech": 9, "child": 2, "synthetic_speech": 0.6},
+        10,
+        (1, 2),
+        1.2,
+        0.2,
+        (0.85, 1.22),
+        revoiced=0.3,
+        reversed=0.05,
     ),
     "calls": Kind(
-        {"child": 6, "speech": 2, "outburst": 3}, 8, (1, 4), 2.5, 0.5, (0.95, 1.5), 0.55, reversed=0.1
+        {"child": 6, "speech": 2, "outburst": 3}, 9, (1, 4), 2.5, 0.5, (0.92, 1.35), 0.55, 0.6, reversed=0.1
     ),
-    "babble": Kind({"speech": 3, "child": 2}, 4, (3, 7), 0.8, 0.6, (0.85, 1.35), 0.2),
+    "babble": Kind({"speech": 3, "child": 2}, 4, (3, 7), 0.8, 0.6, (0.85, 1.3), 0.2, 0.3),
     "crowd": Kind({"crowd": 1}, 1, whole=0.6, speeds=(0.85, 1.3)),
     "noises": Kind({"human_other": 9, "synthetic_applause": 1}, 7, pause_s=2, speeds=(0.8, 1.25), reversed=0),
     "walk": Kind(
@@ -60,7 +71,7 @@ KINDS = {
     "weather": Kind({"weather": 8, "synthetic_weather": 2}, 5, whole=0.9, moving=0.1),
     "machine": Kind({"machine": 3, "appliance": 2, "synthetic_machine": 4}, 6, pause_s=0.3, whole=0.6),
     "nature": Kind({"nature": 9, "synthetic_nature": 1}, 7, (1, 2), 0.5, 0.7),
-    "animal": Kind({"animal": 1}, 6, (1, 2), 1.5, 0.3, (0.65, 1.5), reversed=0.05),
+    "animal": Kind({"animal": 1}, 6, (1, 2), 1.5, 0.3, (0.65, 1.5), revoiced=0.25, reversed=0.05),
     "signal": Kind({"signal": 6, "synthetic_signal": 4}, 5, (1, 2), 1.0, 0.4),
     "music": Kind({"music": 7, "synthetic_music": 3}, 7, (1, 3), 0.2, 0.5, (0.6, 1.7), moving=0.1),
     "clatter": Kind({"domestic": 6, "knock": 2, "other": 2}, 7, pause_s=2, whole=0.3, reversed=0.1),
@@ -75,6 +86,7 @@ KINDS = {
         0.5,
         (0.45, 2.2),
         0.3,
+        0.3,
         reversed=0.3,
     ),
     "floor": Kind({}, 1),
@@ -82,10 +94,10 @@ KINDS = {
 
 
 def make_track(name: str, sources: Sources, rng: Generator) -> Floats:
-    """`SCENE_S` seconds of one kind of sound, at any level."""
+    """`TRACK_S` seconds of one kind of sound, at any level."""
     kind = KINDS[name]
     if sources.has(kind.pools):
-        duration_s = SCENE_S if rng.random() < kind.whole else rng.uniform(2, 12)
+        duration_s = TRACK_S if rng.random() < kind.whole else rng.uniform(2, 12)
         layer_count = rng.integers(kind.layers[0], kind.layers[1] + 1)
         sound = np.zeros(int(duration_s * SAMPLE_RATE_HZ), np.float32)
         for _ in range(layer_count):
@@ -95,14 +107,16 @@ def make_track(name: str, sources: Sources, rng: Generator) -> Floats:
             envelope = acoustics.pass_by_envelope(time_s, rng.uniform(0.6, 5), 1).astype(np.float32)
             sound *= envelope.repeat(16)[: len(sound)]
     else:
-        sound = acoustics.coloured_noise(SCENE_SAMPLES, rng.uniform(-7, 0), rng)
+        sound = acoustics.coloured_noise(TRACK_SAMPLES, rng.uniform(-7, 0), rng)
     response = acoustics.microphone_response(rng.uniform(1, 7), rng)
+    if rng.random() < _FAR_SHARE:
+        response = acoustics.convolve(_far_response(rng), response)
     if rng.random() < 0.7:
         room = acoustics.impulse_response(rng.uniform(0.2, 1.7), rng.uniform(-9, 14), rng)
         response = acoustics.convolve(room, response)
-    sound = acoustics.convolve(sound, response)[:SCENE_SAMPLES]
-    first = rng.integers(SCENE_SAMPLES - len(sound) + 1)
-    return np.pad(sound, (first, SCENE_SAMPLES - len(sound) - first))
+    sound = acoustics.convolve(sound, response)[:TRACK_SAMPLES]
+    first = rng.integers(TRACK_SAMPLES - len(sound) + 1)
+    return np.pad(sound, (first, TRACK_SAMPLES - len(sound) - first))
 
 
 def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
@@ -114,6 +128,8 @@ def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
         walk = acoustics.lay_out_walk(steps, length / SAMPLE_RATE_HZ, rng.uniform(0.33, 0.75), rng)
         return np.pad(walk, (0, 1))[:length]
     stretch = rng.uniform(1.2, 3) if rng.random() < kind.stretched else 1
+    pitch = float(np.exp(rng.uniform(-0.25, 0.7))) if rng.random() < kind.revoiced else 1
+    speed, stretch = speed * pitch, stretch * max(pitch, 1)
     direction = -1 if rng.random() < kind.reversed else 1
     sound = np.zeros(length, np.float32)
     position = (
@@ -135,7 +151,31 @@ def _layer(kind: Kind, group: Group, length: int, rng: Generator) -> Floats:
         inside = piece[max(-position, 0) : length - position]
         sound[max(position, 0) :][: len(inside)] += inside
         position += max(len(piece) - fade, 800) + int(rng.uniform(0, kind.pause_s) * SAMPLE_RATE_HZ)
-    return sound
+    return sound if pitch == 1 else _with_lower_resonances(sound, pitch)
+
+
+def _far_response(rng: Generator) -> Floats:
+    """Air and corners take the treble, soft ground takes the bass, and facades add echoes."""
+    hz = fft.rfftfreq(_FRAME_SAMPLES, 1 / SAMPLE_RATE_HZ).clip(1)
+    gains = 1 / np.hypot(1, (hz / rng.uniform(1200, 5000)) ** 2) / np.hypot(1, rng.uniform(50, 800) / hz)
+    echoes = np.zeros(SAMPLE_RATE_HZ // 5, np.float32)
+    echoes[rng.integers(len(echoes), size=4)], echoes[0] = rng.uniform(-0.5, 0.5, 4), 1
+    return acoustics.convolve(echoes, fft.fftshift(fft.irfft(gains)).astype(np.float32))
+
+
+def _with_lower_resonances(sound: Floats, factor: float) -> Floats:
+    """Move each grain's spectral envelope down by `factor`, and leave its harmonics where they are."""
+    hop = _FRAME_SAMPLES // 2
+    window = np.sqrt(np.hanning(_FRAME_SAMPLES + 1)[:-1], dtype=np.float32)
+    grains = np.lib.stride_tricks.sliding_window_view(np.pad(sound, (hop, 2 * hop)), _FRAME_SAMPLES)[::hop]
+    spectra = fft.rfft(grains * window)
+    sizes = np.abs(spectra)
+    cepstra = fft.irfft(np.log(sizes + 3e-3 * sizes.max(axis=1, keepdims=True) + 1e-12))
+    cepstra[:, _ENVELOPE_DETAIL_SAMPLES : 1 - _ENVELOPE_DETAIL_SAMPLES] = 0
+    envelopes = fft.rfft(cepstra).real
+    moved = envelopes[:, (np.arange(hop + 1) * factor).round().astype(int).clip(max=hop)]
+    grains = fft.irfft(spectra * np.exp((moved - envelopes).clip(-2.5, 2.5))) * window
+    return np.asarray((grains[1:, :hop] + grains[:-1, hop:]).ravel()[: len(sound)])
 
 
 def _at_speed(clip: Floats, speed: float) -> Floats:
