@@ -10,10 +10,12 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from passerby.arrays import Bools, Floats, Ints
 from passerby.training.adaptation.hearing import Heard
 
-_SURE, _FAINT_VOICE = 0.9, 0.2
-_MURMUR_SWING_DB = (3.0, 9.0)  # a hum or a held note swings less; barks, drips and knocks swing more
+_SURE, _LIKELY = 0.9, 0.6
+_LEAST_SWING_DB = 3.0  # a hum or a held note swings less than any murmur
 _LEAST_STEP_SWING_DB = 7.0
-_SMOOTHED_S, _AMID_S = 7, 61
+_HUMAN_SHARE = 0.42
+_FAINTEST_PROBABILITY = 0.05
+_SMOOTHED_S, _AMID_S = 7, 181
 _MOST_COMPARED_S = 4000
 _QUERIES_AT_ONCE = 1000
 _OTHER_TIME_S = 120
@@ -30,10 +32,10 @@ def find_background(heard: Heard) -> Bools:
     seconds, planted = np.flatnonzero(heard.usable), _thinned(np.flatnonzero(heard.planted))
     compared = _thinned(seconds)
     person = np.median(_novelty(planted_timbre[planted], planted, timbre[compared], compared))
-    background = np.zeros_like(heard.usable)
+    recurring = np.zeros_like(heard.usable)
     novelty = _novelty(timbre[seconds], seconds, timbre[compared], compared)
-    background[seconds] = novelty < _NOVELTY_OF_BACKGROUND * person
-    return background & ~like_people(heard)
+    recurring[seconds] = novelty < _NOVELTY_OF_BACKGROUND * person
+    return recurring & ~_like_people(heard, recurring)
 
 
 def surely_people(heard: Heard) -> Bools:
@@ -43,14 +45,20 @@ def surely_people(heard: Heard) -> Bools:
     return np.asarray(heard.usable & sure)
 
 
-def like_people(heard: Heard) -> Bools:
-    """The seconds near those, and the seconds that may hold a crowd."""
+def _like_people(heard: Heard, recurring: Bools) -> Bools:
+    """The seconds near a likely person, and minutes whose recurring sound may be a crowd.
+
+    The built-in model often takes a cat or a saw for someone, but seldom for a voice or for steps.
+    """
     p_voice, _, swing_db = _cues(heard)
-    murmur = (p_voice > _FAINT_VOICE) & (swing_db > _MURMUR_SWING_DB[0]) & (swing_db < _MURMUR_SWING_DB[1])
-    found = heard.usable & (murmur | maximum_filter1d(surely_people(heard), _SMOOTHED_S))
-    # The doubtful moments of a crowd would teach a model to ignore the rest of it.
-    amid = uniform_filter1d(found.astype(np.float32), _AMID_S) > 0.5
-    return np.asarray(heard.usable & (found | amid))
+    near = maximum_filter1d(surely_people(heard), _SMOOTHED_S)
+    near |= (p_voice > _LIKELY) & (swing_db > _LEAST_SWING_DB)
+    weights = (heard.p_someone * recurring).astype(np.float64)
+    cues = np.maximum(heard.p_voice, heard.p_steps), heard.p_someone + _FAINTEST_PROBABILITY
+    human, someone, swing, total = (
+        uniform_filter1d(weights * each, _AMID_S) for each in (*cues, heard.swing_db, 1)
+    )
+    return np.asarray(near | ((human > _HUMAN_SHARE * someone) & (swing > _LEAST_SWING_DB * total)))
 
 
 def _cues(heard: Heard) -> Floats:

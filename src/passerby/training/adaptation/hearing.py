@@ -39,8 +39,9 @@ class Heard:
     timbre: Floats
     """The built-in encoder's embedding without its level, whichever model is adapted."""
     planted_timbre: Floats
+    p_someone: Floats
+    """The built-in model's probabilities of anyone, of a voice and of steps."""
     p_voice: Floats
-    """The built-in model's probability of a voice."""
     p_steps: Floats
     swing_db: Floats
     """How far the second's loudest 20 ms lie above its median, between about 300 Hz and 4.5 kHz."""
@@ -99,6 +100,7 @@ def _hear(
         usable,
         timbre[:, :-1],
         planted_timbre[:, :-1],
+        opinions["pedestrian"],
         opinions["voice"],
         opinions["steps"],
         _swing_db(samples),

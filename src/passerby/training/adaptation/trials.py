@@ -11,7 +11,7 @@ from passerby.arrays import Bools, Floats, Ints
 from passerby.detection.model_info import Calibration, ModelInfo
 from passerby.evaluation import metrics
 from passerby.evaluation.resampling import Estimate, resample_difference
-from passerby.training.adaptation.background import like_people, surely_people
+from passerby.training.adaptation.background import surely_people
 from passerby.training.adaptation.correction import Shift
 from passerby.training.adaptation.hearing import Heard
 from passerby.training.adaptation.learning import Lesson, learn_shift
@@ -134,7 +134,7 @@ class Site:
         convinced = flagged & (heard.logit >= 0) if self.info.trained_on else flagged
         mistaken = (convinced & self.background)[taught].mean()
         if mistaken < _LEAST_FALSE_ALARM_SHARE:
-            doubtful = (flagged & like_people(heard) & ~self.labelled)[taught].mean()
+            doubtful = (flagged & ~self.background & ~self.labelled)[taught].mean()
             return Trial(
                 False,
                 f"The model takes recurring sound for people in only {mistaken:.1%} of seconds. "
