@@ -26,7 +26,6 @@ from passerby.training.adaptation.adapt import adapt
 from passerby.training.adaptation.planting import plant_people
 
 _NOBODY_WITHIN_M = 15
-_OVER_BACKGROUND_DB = 5
 _BURST_S, _EPISODE_S = 300, 30
 _NOISE_ROLES = ("machine", "nature", "weather", "music", "other")
 
@@ -57,7 +56,7 @@ def hardest_noises(bank, count):
     return list(by_label.values())[:count]
 
 
-def with_noise(clips, share, seconds, rng):
+def with_noise(clips, share, seconds, rng, over_background_db=5):
     """Add clips, never quite the same twice, in episodes that fill `share` of the time."""
     parts = []
     while sum(map(len, parts)) < seconds.size:
@@ -68,9 +67,8 @@ def with_noise(clips, share, seconds, rng):
     noise = np.concatenate(parts)[: seconds.size].reshape(seconds.shape)
     sounding = (rng.random(len(seconds) // _EPISODE_S) < share).repeat(_EPISODE_S)
     background_dba = acoustics.decibels(np.quantile(acoustics.a_weighted_power(seconds.ravel()), 0.1))
-    return seconds + noise * sounding[:, None] * acoustics.amplitude(
-        background_dba + _OVER_BACKGROUND_DB
-    ), sounding
+    noise *= acoustics.amplitude(background_dba + over_background_db)
+    return seconds + noise * sounding[:, None], sounding
 
 
 def with_passers_by(sounds, seconds, rng):
@@ -103,14 +101,17 @@ def cases(folder, split, noise_count):
     places = [name for pair in zip(courtyards, roadsides, strict=True) for name in pair]
     sounds = Sounds.from_bank(None, split)
     walks = SoundBank.from_folder().select({split, "valid"}, "footsteps")
+    crowds = bank.select(role="crowd")
     changes = [("nothing new", "", as_it_is)] * 4
     for clip in hardest_noises(bank, noise_count):
         for kind, share in (("steady noise", 1.0), ("noise a third of the time", 1 / 3)):
             changes.append((kind, clip.label, partial(with_noise, [clip], share)))
     changes += [
         ("busy", "passers-by", partial(with_passers_by, sounds)),
-        ("busy", "crowds", partial(with_noise, bank.select(role="crowd").clips, 1.0)),
+        ("busy", "crowds", partial(with_noise, crowds.clips, 1.0)),
         ("busy", "footsteps", partial(with_noise, walks.clips, 1.0)),
+        ("busy", "faint crowds", partial(with_noise, crowds.clips, 1.0, over_background_db=-4)),
+        ("busy", "one playground", partial(with_noise, max(crowds.groups, key=len), 1.0)),
     ]
     for number, (kind, name, change) in enumerate(changes):
         place = places[(number + number // 2) % len(places)]

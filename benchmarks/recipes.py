@@ -31,7 +31,6 @@ def reshaped(**changes):
 
 WITHOUT = {
     "No estimate of how busy the street is": reshaped(activity_s=0),
-    "No comparison with the last minute": reshaped(background_s=0),
     "One second either side, not nine": reshaped(reaches=((1, 1, 1),)),
     "One radius, no count, no vehicles": replace(DEFAULT, side_weight=0.0),
     "No dropout, no averaged weights": replace(reshaped(input_dropout=0.0, dropout=0.0), averaged_share=0.0),
@@ -110,7 +109,12 @@ def take_apart(bench, seeds):
     whole = bench.figures(DEFAULT, seeds, ["roadside"])
     print(f"| Change | {' | '.join(names)} |\n|---|--:|--:|--:|")
     print("| None | " + " | ".join(f"{whole[name][0]:.1f}" for name in names) + " |")
-    variants = [("A threshold of 0.5", DEFAULT, 0.5), *((*each, None) for each in WITHOUT.items())]
+    usual = bench.trained(DEFAULT, "roadside", 0).info.threshold() / DEFAULT.threshold_factor
+    variants = [
+        ("A threshold of 0.5", DEFAULT, 0.5),
+        ("The threshold that suits validation", DEFAULT, usual),
+        *((*each, None) for each in WITHOUT.items()),
+    ]
     for change, settings, threshold in variants:
         part = bench.figures(settings, seeds, ["roadside"], threshold)
         cells = (f"{estimate(part[name] - whole[name]):+.1f}" for name in names)

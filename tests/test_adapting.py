@@ -7,6 +7,7 @@ from labelled import people_pattern, write_audio, write_location, write_rows
 from recordings import RATE, write
 
 from passerby.audio.frontend import FrontEnd
+from passerby.datasets.bank import SoundBank
 from passerby.datasets.opening import open_dataset
 from passerby.datasets.seen import Seen
 from passerby.detection.model import Model
@@ -125,6 +126,14 @@ def test_talk_that_never_stops_is_not_background(shared, tmp_path):
     result = adapt("built-in", [write(tmp_path / "a.wav", seconds.ravel())], tmp_path / "m.onnx")
     assert scores(None, seconds[:60]).pedestrian.mean() > 0.8
     assert not result.adapted
+
+
+def test_one_playground_all_day_is_not_background(shared, tmp_path):
+    clips = max(SoundBank.from_folder(shared / "sounds").select("valid", "crowd").groups, key=len)
+    cries = np.concatenate([0.02 * clip.samples() / clip.samples().std() for clip in clips])
+    seconds = street(400, 0)[0] + np.resize(cries, (400, RATE))
+    result = adapt("built-in", [write(tmp_path / "a.wav", seconds.ravel())], tmp_path / "m.onnx")
+    assert scores(result.model, seconds[:60]).pedestrian.mean() > 0.8
 
 
 def test_labels_teach_the_built_in_model_a_radius_and_it_can_be_adapted_again(tmp_path):

@@ -17,6 +17,7 @@ from passerby.parallel import open_workers
 
 SPAN_S = 900
 """Fixed, so that the results can't depend on the number of workers."""
+_SPAN_OVER_PAST = 3
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,17 @@ class Span:
     scoring: Scoring
 
 
+def _span_s(model: Model) -> int:
+    """Each job hears its past again, so a model with a long memory gets longer jobs."""
+    return SPAN_S * (1 + _SPAN_OVER_PAST * model.info.past_s // SPAN_S)
+
+
 def spans_of(stream: Stream, model: Model, scoring: Scoring, seconds: range | None = None) -> Iterator[Span]:
     """Jobs that together score each of these seconds of `stream` once; by default, all of them."""
     seconds = range(stream.second_count) if seconds is None else seconds
-    for first_s in seconds[::SPAN_S]:
-        end_s = min(first_s + SPAN_S, seconds.stop)
+    span_s = _span_s(model)
+    for first_s in seconds[::span_s]:
+        end_s = min(first_s + span_s, seconds.stop)
         from_s, to_s = model.info.context(first_s, end_s)
         from_s = max(from_s - RESAMPLER_DELAY_S, 0)
         yield Span(stream.excerpt(from_s, to_s + RESAMPLER_DELAY_S), from_s, first_s, end_s, scoring)
@@ -96,17 +103,17 @@ def score_samples(
     workers: int | None = None,
 ) -> Scores:
     """Score audio that is in memory, on all cores if it is long."""
-    frames, rate_hz = checked_frames(samples), check_sample_rate(sample_rate_hz)
+    frames, rate_hz, span_s = checked_frames(samples), check_sample_rate(sample_rate_hz), _span_s(model)
 
     def score(first_s: int) -> Scores:
-        from_s, to_s = model.info.context(first_s, first_s + SPAN_S)
+        from_s, to_s = model.info.context(first_s, first_s + span_s)
         from_s = max(from_s - (model.info.window_s or RESAMPLER_DELAY_S), 0)
         part = frames[from_s * rate_hz : (to_s + RESAMPLER_DELAY_S) * rate_hz]
         detector = Detector(model, sample_rate_hz=rate_hz, channel=channel, radius_m=radius_m)
         scores = Scores.join([detector.feed(part), detector.finish()])
-        return replace(scores, first_s=from_s)[first_s - from_s : first_s - from_s + SPAN_S]
+        return replace(scores, first_s=from_s)[first_s - from_s : first_s - from_s + span_s]
 
-    firsts_s = range(0, max(len(frames) // rate_hz, 1), SPAN_S)
+    firsts_s = range(0, max(len(frames) // rate_hz, 1), span_s)
     if len(firsts_s) == 1:
         return score(0)
     with open_workers(workers) as pool:

@@ -20,8 +20,6 @@ class HeadShape:
 
     width: int = 48
     reaches: tuple[Reach, ...] = ((1, 1, 1), (2, 1, 1), (3, 2, 2))
-    background_s: int = 60
-    """Each second is compared with the mean of this many before it. 0 for no comparison."""
     activity_s: int = 480
     """How far back the head looks to tell how busy the street is. 0 for not at all."""
     input_dropout: float = 0.3
@@ -30,7 +28,7 @@ class HeadShape:
     @property
     def past_s(self) -> int:
         near_s = sum(spacing * back for spacing, back, _ in self.reaches)
-        return max(self.background_s, 1) + near_s + self.activity_s
+        return 1 + near_s + self.activity_s
 
     @property
     def future_s(self) -> int:
@@ -59,28 +57,20 @@ class RadiusHead(nn.Module):
         self.shape, self.radius_count, self.counted_radius = shape, radius_count, counted_radius
         self.standardise, width = standardise, shape.width
         self.sound = nn.Linear(embedding_size - 1, width)
-        inputs = 2 * width + 3 if shape.background_s else width + 1
-        self.near = ContextHead(inputs, width, width, shape.reaches, dropout=shape.dropout)
+        self.near = ContextHead(
+            width + 1, width, width, shape.reaches, level_last=True, dropout=shape.dropout
+        )
         self.exit = nn.Linear(width, radius_count + 1 + has_vehicles)
         self.activity = _Activity(shape.activity_s, occupied_share)
         self.register_buffer("count_calibration", torch.tensor([1.0, 0.0]))
 
     def forward(self, context: Tensor, usable: Tensor) -> Tensor:
-        mask, level = usable.unsqueeze(2), context[..., -1:]
         sound = self.standardise(context[..., :-1])
         sound = self.sound(_dropout(sound, self.shape.input_dropout) if self.training else sound)
-        # Level is read only against earlier levels, so that the recorder's gain can't matter.
-        inputs = [sound, level - _recent_mean(level, mask, 1)]
-        if past_s := self.shape.background_s:
-            inputs += [
-                sound - _recent_mean(sound, mask, past_s),
-                level - _recent_mean(level, mask, past_s),
-                level - _recent_least(level, mask, past_s),
-            ]
-        raw = self.exit(self.near(torch.cat(inputs, dim=2), usable).relu())
+        raw = self.exit(self.near(torch.cat([sound, context[..., -1:]], dim=2), usable).relu())
         evidence = raw[..., self.counted_radius : self.counted_radius + 1]
         # Were the evidence trained through the prior, it would learn that traffic means people.
-        outputs = self._outputs(raw, self.activity(evidence.detach(), mask))
+        outputs = self._outputs(raw, self.activity(evidence.detach(), usable.unsqueeze(2)))
         return torch.cat([outputs, evidence], dim=2) if self.training else outputs
 
     def _outputs(self, raw: Tensor, present: Tensor) -> Tensor:
@@ -138,15 +128,3 @@ def _recent_sum(values: Tensor, past_s: int) -> Tensor:
     # Sums in double precision are the same wherever the stream was cut, to far below a float's rounding.
     running = functional.pad(values.double().cumsum(dim=1), (0, 0, past_s + 1, 0))
     return (running[:, past_s + 1 :] - running[:, : -past_s - 1]).float()
-
-
-def _recent_mean(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
-    return _recent_sum(values * mask, past_s) / _recent_sum(mask, past_s).clamp(min=1)
-
-
-def _recent_least(values: Tensor, mask: Tensor, past_s: int) -> Tensor:
-    far_below = -1e3
-    negated = functional.pad(
-        (far_below * (1 - mask) - values * mask).transpose(1, 2), (past_s, 0), value=far_below
-    )
-    return -functional.max_pool1d(negated, past_s + 1, stride=1).transpose(1, 2)

@@ -83,7 +83,8 @@ def _heard(scenes: Scenes, teacher: Yamnet) -> Lessons:
     shape, mel = scenes.audibility_db.shape[:2], scenes.magnitude_mel.flatten(0, 1)
     level = mel.square().mean(dim=(1, 2), keepdim=True).sqrt() + 1e-12
     log_mel = (mel / level + LOG_OFFSET).log().to(teacher.classifier.weight.dtype)
-    passes = [teacher(part, _TAPS) for part in log_mel.split(len(mel) if mel.is_cuda else _CACHED_SECONDS)]
+    parts = torch.split(log_mel, len(mel) if mel.is_cuda else _CACHED_SECONDS)
+    passes = [teacher(part, _TAPS) for part in parts]
     return Lessons(
         scenes.power_mel.bfloat16(),
         scenes.audibility_db,

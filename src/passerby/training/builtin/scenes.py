@@ -116,8 +116,8 @@ class Mixer:
         return Scenes(
             power,
             power_spectra(seconds, yamnet.FRONT_END).sqrt_() @ self._teacher_bank,
-            self._audibility_db(powers.unflatten(2, (SCENE_S, _EIGHTHS)), kinds),
-            self._tensor(~unknown.any(axis=1), torch.bool),
+            self._audibility_db(powers.view(*picks.shape, SCENE_S, _EIGHTHS), kinds),
+            self._tensor(unknown, torch.bool).any(dim=1).logical_not(),
         )
 
     def _make(self, index: int, rng: Generator) -> None:

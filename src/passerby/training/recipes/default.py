@@ -38,6 +38,8 @@ class DefaultSettings:
     side_weight: float = 1.0
     """Of the other radii, the head count and vehicles, beside the chosen radius."""
     averaged_share: float = 1.0
+    threshold_factor: float = 0.7
+    """Of the threshold that suits validation, since people are heard less well at any other site."""
     least_steps: int = 15
     """In an epoch, so that a small dataset is learned too."""
 
@@ -140,7 +142,8 @@ class DefaultRecipe(HeadRecipe):
             truths["vehicle"] = logits[labelled, -1], vehicle[labelled] > 0
         calibration, thresholds = {}, {}
         for name, (scores, truth) in truths.items():
-            calibration[name], thresholds[name] = calibrated(truth, scores)
+            calibration[name], threshold = calibrated(truth, scores)
+            thresholds[name] = threshold * self.settings.threshold_factor
         counted = calibration[presences[self._centre]]
         head.count_calibration.copy_(torch.tensor([counted.scale, counted.bias]))
         return {
