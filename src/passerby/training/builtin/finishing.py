@@ -27,7 +27,7 @@ from passerby.training.export import write_model
 
 FLAGGED_VEHICLE_SHARE = 0.02
 BLEND = {
-    "pedestrian": {"pedestrian": 0.35, "echo_human": 1.95},
+    "pedestrian": {"pedestrian": 0.25, "steps": 0.1, "echo_human": 2.1, "echo_vehicle": -0.3},
     "vehicle": {"vehicle": 0.2, "echo_vehicle": 2.4},
     "weather": {"weather": 0.1, "echo_weather": 2.7},
     "voice": {"voice": 1.0},
