@@ -27,6 +27,7 @@ from passerby.training.adaptation.planting import plant_people
 
 _NOBODY_WITHIN_M = 15
 _BURST_S, _EPISODE_S = 300, 30
+_LABELLED_BURSTS = 2
 _NOISE_ROLES = ("machine", "nature", "weather", "music", "other")
 
 
@@ -115,7 +116,8 @@ def cases(folder, split, noise_count):
     ]
     for number, (kind, name, change) in enumerate(changes):
         place = places[(number + number // 2) % len(places)]
-        yield kind, f"{name} at {place}".strip(), bursts_of(by_location[place], change, number)
+        for variant in (kind, f"{kind}, labelled") if kind == "steady noise" else (kind,):
+            yield variant, f"{name} at {place}".strip(), bursts_of(by_location[place], change, number)
 
 
 def probabilities(models, takes):
@@ -134,6 +136,14 @@ def flagged_at_equal_recall(people, nobody):
     return [(own >= np.quantile(heard, 1 - recall)).mean() for heard, own in zip(people, nobody, strict=True)]
 
 
+def write_labels(bursts, path):
+    """What someone would type: the seconds in which the noise sounds and nobody is near."""
+    rows = [
+        f"{n}.wav,{at},{at + 1},0" for n, burst in enumerate(bursts) for at in np.flatnonzero(burst.empty)
+    ]
+    path.write_text("\n".join(["file,start,end,people", *rows]))
+
+
 def run_case(kind, bursts, sounds, workers):
     """Whether the model was changed, and each figure before and after."""
     bursts, rng = list(bursts), np.random.default_rng(0)
@@ -141,6 +151,8 @@ def run_case(kind, bursts, sounds, workers):
         folder = Path(name)
         for number, burst in enumerate(bursts[::2]):
             soundfile.write(folder / f"{number}.wav", burst.seconds.ravel(), SAMPLE_RATE_HZ, "FLOAT")
+        if kind.endswith("labelled"):
+            write_labels(bursts[::2][:_LABELLED_BURSTS], folder / "labels.csv")
         result = adapt("built-in", [folder], folder / "adapted.onnx", workers=workers)
         models = [Model.load(), Model.load(result.model)]
     scored = bursts[1::2]

@@ -7,13 +7,13 @@ however many there are. A crowd can sound the same for hours, so what may be one
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from passerby.arrays import Bools, Floats, Ints
+from passerby.arrays import Bools, Doubles, Floats, Ints
 from passerby.training.adaptation.hearing import Heard
 
 _SURE, _LIKELY = 0.9, 0.6
 _LEAST_SWING_DB = 3.0  # a hum or a held note swings less than any murmur
-_LEAST_STEP_SWING_DB = 7.0
-_HUMAN_SHARE = 0.42
+_LEAST_STEP_SWING_DB = 5.0  # and a rattle less than steps
+_VOICE_SHARE, _STEP_SHARE = 0.1, 0.35  # children's screams get little more of a voice than a cat does
 _FAINTEST_PROBABILITY = 0.05
 _SMOOTHED_S, _AMID_S = 7, 181
 _MOST_COMPARED_S = 4000
@@ -48,17 +48,24 @@ def surely_people(heard: Heard) -> Bools:
 def _like_people(heard: Heard, recurring: Bools) -> Bools:
     """The seconds near a likely person, and minutes whose recurring sound may be a crowd.
 
-    The built-in model often takes a cat or a saw for someone, but seldom for a voice or for steps.
+    Of a noise that the built-in model takes for someone, it seldom puts much down to a voice or to steps.
     """
     p_voice, _, swing_db = _cues(heard)
     near = maximum_filter1d(surely_people(heard), _SMOOTHED_S)
     near |= (p_voice > _LIKELY) & (swing_db > _LEAST_SWING_DB)
-    weights = (heard.p_someone * recurring).astype(np.float64)
-    cues = np.maximum(heard.p_voice, heard.p_steps), heard.p_someone + _FAINTEST_PROBABILITY
-    human, someone, swing, total = (
-        uniform_filter1d(weights * each, _AMID_S) for each in (*cues, heard.swing_db, 1)
+    weights = (heard.p_someone * recurring).astype(np.float64) + 1e-6
+
+    def usual(values: Floats) -> Doubles:
+        return np.asarray(uniform_filter1d(weights * values, _AMID_S) / uniform_filter1d(weights, _AMID_S))
+
+    # Geometric means, which a few passers-by can't lift.
+    voice, steps = (
+        np.exp(usual(np.log((each + 1e-4) / (heard.p_someone + _FAINTEST_PROBABILITY))))
+        for each in (heard.p_voice, heard.p_steps)
     )
-    return np.asarray(near | ((human > _HUMAN_SHARE * someone) & (swing > _LEAST_SWING_DB * total)))
+    usual_swing_db = usual(heard.swing_db)
+    crowd = (voice > _VOICE_SHARE) & (usual_swing_db > _LEAST_SWING_DB)
+    return np.asarray(near | crowd | ((steps > _STEP_SHARE) & (usual_swing_db > _LEAST_STEP_SWING_DB)))
 
 
 def _cues(heard: Heard) -> Floats:
