@@ -99,6 +99,15 @@ def test_rows_with_nobody_teach_a_noise_that_would_pass_for_people(tmp_path):
     assert scores(result.model, street(40, 1, whine=True)[0]).pedestrian.mean() < 0.1
 
 
+def test_a_few_empty_minutes_teach_the_same_noise_in_unlabelled_audio(tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "_SURE", -1)
+    original = gullible(tmp_path / "a.onnx")
+    write(tmp_path / "site" / "a.wav", street(600, 0, whine=True)[0].ravel())
+    write_rows(tmp_path / "site" / "labels.csv", [["file", "start", "end", "people"], ["a.wav", 0, 150, 0]])
+    result = adapt(original, [tmp_path / "site"], tmp_path / "b.onnx")
+    assert scores(result.model, street(40, 1, whine=True)[0]).pedestrian.mean() < 0.1
+
+
 def test_a_trained_models_low_threshold_is_not_taken_for_false_alarms(tmp_path):
     original, built_in = tmp_path / "a.onnx", Model.load()
     changes = {"thresholds": {"pedestrian": 1e-6}, "trained_on": {"split": "random"}}

@@ -89,7 +89,8 @@ def adapt(
         *(Problem(f"{p}: {cause}.", loses_data=True) for p, cause in troubles.items()),
     ]
     _check_length(int(heard.usable.sum()), problems)
-    site = Site.from_heard(heard, original.info, find_background(heard), labelled, occupied, seed)
+    background = find_background(heard, labelled & ~occupied)
+    site = Site.from_heard(heard, original.info, background, labelled, occupied, seed)
     trial = _best_trial(site, progress)
 
     result = Adaptation(

@@ -15,6 +15,7 @@ _LEAST_SWING_DB = 3.0  # a hum or a held note swings less than any murmur
 _LEAST_STEP_SWING_DB = 5.0  # and a rattle less than steps
 _VOICE_SHARE, _STEP_SHARE = 0.1, 0.35  # children's screams get little more of a voice than a cat does
 _FAINTEST_PROBABILITY = 0.05
+_MISTAKEN_FROM, _LEAST_MISTAKEN_S = 0.3, 30
 _SMOOTHED_S, _AMID_S = 7, 181
 _MOST_COMPARED_S = 4000
 _QUERIES_AT_ONCE = 1000
@@ -24,8 +25,11 @@ _NOVELTY_OF_BACKGROUND = 0.25
 """As a share of the novelty of the median planted person."""
 
 
-def find_background(heard: Heard) -> Bools:
-    """The seconds that sound like a hundredth of the site's other seconds, and not like people."""
+def find_background(heard: Heard, known_empty: Bools) -> Bools:
+    """The seconds that sound like a hundredth of the site's other seconds, and not like people.
+
+    Sounding like people is no bar to a second that matches such sound where labels say there was nobody.
+    """
     if not heard.planted.any():
         return np.zeros_like(heard.usable)
     timbre, planted_timbre = (_smoothed(each, heard.usable) for each in (heard.timbre, heard.planted_timbre))
@@ -35,7 +39,13 @@ def find_background(heard: Heard) -> Bools:
     recurring = np.zeros_like(heard.usable)
     novelty = _novelty(timbre[seconds], seconds, timbre[compared], compared)
     recurring[seconds] = novelty < _NOVELTY_OF_BACKGROUND * person
-    return recurring & ~_like_people(heard, recurring)
+    doubtful = recurring & _like_people(heard, recurring)
+    mistaken = doubtful & known_empty & (heard.p_someone > _MISTAKEN_FROM)
+    if mistaken.sum() >= _LEAST_MISTAKEN_S:
+        examples, asked = _thinned(np.flatnonzero(mistaken)), np.flatnonzero(doubtful)
+        unlike = _novelty(timbre[asked], asked, timbre[examples], examples)
+        doubtful[asked] = unlike >= _NOVELTY_OF_BACKGROUND * person
+    return recurring & ~doubtful
 
 
 def surely_people(heard: Heard) -> Bools:

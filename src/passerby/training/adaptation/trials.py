@@ -159,7 +159,7 @@ class Site:
             np.append(heard.planted_logit, heard.logit),
             np.append(planted_after, after),
         )
-        people = self.aside & np.where(self.labelled, self.occupied, surely_people(heard))
+        people = self.aside & np.where(self.labelled, self.occupied, surely_people(heard) & ~self.background)
         people_kept = self._measure("Sure people flagged", _share, people, people, *flags)
         mistakes = self._measure("Background flagged", _share, background, background, *flags)
         measures = (
