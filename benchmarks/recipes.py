@@ -23,17 +23,19 @@ from passerby.training.train import train
 
 RADIUS_M = 6
 DEFAULT = DefaultSettings()
+FINE_TUNED = "fine-tuned"
 
 
 def reshaped(**changes):
     return replace(DEFAULT, shape=replace(DEFAULT.shape, **changes))
 
 
-WITHOUT = {
+CHANGES = {
     "No estimate of how busy the street is": reshaped(activity_s=0),
     "One second either side, not nine": reshaped(reaches=((1, 1, 1),)),
     "One radius, no count, no vehicles": replace(DEFAULT, side_weight=0.0),
     "No dropout, no averaged weights": replace(reshaped(input_dropout=0.0, dropout=0.0), averaged_share=0.0),
+    "With `--fine-tune`": FINE_TUNED,
 }
 
 
@@ -47,7 +49,8 @@ class Bench:
         choices = settings, preset, seed, self.encoder, self.encoder == "built-in" and Model.load().sha256
         path = self.folder / "models" / f"{hashlib.sha256(repr(choices).encode()).hexdigest()[:16]}.onnx"
         if not path.exists():
-            options = {"recipe": settings, "encoder": self.encoder, "seed": seed, "workers": self.workers}
+            recipe = {"fine_tune": True} if settings is FINE_TUNED else {"recipe": settings}
+            options = {**recipe, "encoder": self.encoder, "seed": seed, "workers": self.workers}
             train([self.training[preset]], path, **options)
         return Model.load(path)
 
@@ -113,7 +116,7 @@ def take_apart(bench, seeds):
     variants = [
         ("A threshold of 0.5", DEFAULT, 0.5),
         ("The threshold that suits validation", DEFAULT, usual),
-        *((*each, None) for each in WITHOUT.items()),
+        *((*each, None) for each in CHANGES.items()),
     ]
     for change, settings, threshold in variants:
         part = bench.figures(settings, seeds, ["roadside"], threshold)
