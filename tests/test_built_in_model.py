@@ -46,7 +46,7 @@ def test_it_hears_real_people_in_real_traffic(bank, roles, least_auc):
     assert auc(np.array([trial.people for trial in trials]), mean_of("p_pedestrian", trials)) > least_auc
 
 
-@pytest.mark.parametrize(("column", "least_auc"), [("p_vehicle", 0.85), ("p_weather", 0.75)])
+@pytest.mark.parametrize(("column", "least_auc"), [("p_vehicle", 0.95), ("p_weather", 0.85)])
 def test_it_tells_traffic_and_weather_from_other_sounds(bank, column, least_auc):
     valid = bank.select(split="valid")
     wanted = road_traffic(valid).clips[::6] if column == "p_vehicle" else valid.select(role="weather").clips

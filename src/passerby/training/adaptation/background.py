@@ -6,6 +6,7 @@ however many there are. A crowd can sound the same for hours, so what may be one
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.special import expit
 
 from passerby.arrays import Bools, Doubles, Floats, Ints
 from passerby.training.adaptation.hearing import Heard
@@ -40,7 +41,7 @@ def find_background(heard: Heard, known_empty: Bools) -> Bools:
     novelty = _novelty(timbre[seconds], seconds, timbre[compared], compared)
     recurring[seconds] = novelty < _NOVELTY_OF_BACKGROUND * person
     doubtful = recurring & _like_people(heard, recurring)
-    mistaken = doubtful & known_empty & (heard.p_someone > _MISTAKEN_FROM)
+    mistaken = doubtful & known_empty & (expit(heard.logit) > _MISTAKEN_FROM)
     if mistaken.sum() >= _LEAST_MISTAKEN_S:
         examples, asked = _thinned(np.flatnonzero(mistaken)), np.flatnonzero(doubtful)
         unlike = _novelty(timbre[asked], asked, timbre[examples], examples)
