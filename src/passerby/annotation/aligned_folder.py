@@ -23,6 +23,7 @@ from passerby.datasets.folders import RECORDER_NUMBER
 from passerby.datasets.label_files import BUS_COLUMN, count_column, radii_by_recorder, vehicle_column
 from passerby.datasets.timeline import read_label_file
 from passerby.errors import PasserbyError
+from passerby.parallel import open_workers
 from passerby.progress import Progress, silent
 from passerby.tables import write_csv
 
@@ -61,19 +62,23 @@ def write_aligned(
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target.parent))
     names = {n: _folder_name(n, track) for n, (track, _) in recorders.items() if covered[n]}
+    parts = list(enumerate(table.iter_slices(FILE_S)))
+
+    def copy(job: tuple[int, int, pl.DataFrame]) -> None:
+        n, index, rows = job
+        path = scratch / "new" / "Audio" / names[n] / f"{index + 1:04}.flac"
+        with flac_writer(path, SAMPLE_RATE_HZ, rows["timestamp"][0], "Aligned by Passerby", 24) as write:
+            for block in aligned_audio(*recorders[n], index * FILE_S, rows.height):
+                write(block)
+
     try:
-        for number, first_s in enumerate(range(0, table.height, FILE_S), 1):
-            rows = table.slice(first_s, FILE_S)
+        for index, rows in parts:
             stamps = pl.col("timestamp").dt.strftime("%Y-%m-%d %H:%M:%S")
-            write_csv(rows.with_columns(stamps), scratch / "new" / "Labels" / f"{number:04}.csv")
-            for n, name in names.items():
-                progress("Copying audio", first_s, table.height)
-                path = scratch / "new" / "Audio" / name / f"{number:04}.flac"
-                with flac_writer(
-                    path, SAMPLE_RATE_HZ, rows["timestamp"][0], "Aligned by Passerby", 24
-                ) as write:
-                    for block in aligned_audio(*recorders[n], first_s, rows.height):
-                        write(block)
+            write_csv(rows.with_columns(stamps), scratch / "new" / "Labels" / f"{index + 1:04}.csv")
+        jobs = [(n, *part) for part in parts for n in names]
+        with open_workers() as workers:
+            for done, _ in enumerate(workers.map(copy, jobs), 1):
+                progress("Copying audio", done, len(jobs))
         (scratch / "new").rename(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
