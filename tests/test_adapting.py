@@ -138,7 +138,8 @@ def test_talk_that_never_stops_is_not_background(shared, tmp_path):
 
 
 def test_one_playground_all_day_is_not_background(shared, tmp_path):
-    clips = max(SoundBank.from_folder(shared / "sounds").select("valid", "crowd").groups, key=len)
+    """These children mostly scream, which is the least like speech."""
+    clips = sorted(SoundBank.from_folder(shared / "sounds").select("valid", "crowd").groups, key=len)[-1]
     cries = np.concatenate([0.02 * clip.samples() / clip.samples().std() for clip in clips])
     seconds = street(400, 0)[0] + np.resize(cries, (400, RATE))
     result = adapt("built-in", [write(tmp_path / "a.wav", seconds.ravel())], tmp_path / "m.onnx")
