@@ -56,9 +56,17 @@ KINDS = {
         reversed=0.05,
     ),
     "calls": Kind(
-        {"child": 6, "speech": 2, "outburst": 3}, 9, (1, 4), 2.5, 0.5, (0.92, 1.35), 0.55, 0.6, reversed=0.1
+        {"child": 6, "speech": 2, "outburst": 3},
+        9,
+        (1, 4),
+        2.5,
+        0.5,
+        (0.92, 1.35),
+        0.55,
+        revoiced=0.6,
+        reversed=0.1,
     ),
-    "babble": Kind({"speech": 3, "child": 2}, 4, (3, 7), 0.8, 0.6, (0.85, 1.3), 0.2, 0.3),
+    "babble": Kind({"speech": 3, "child": 2}, 4, (3, 7), 0.8, 0.6, (0.85, 1.3), 0.2, revoiced=0.3),
     "crowd": Kind({"crowd": 1}, 1, whole=0.6, speeds=(0.85, 1.3)),
     "noises": Kind({"human_other": 9, "synthetic_applause": 1}, 7, pause_s=2, speeds=(0.8, 1.25), reversed=0),
     "walk": Kind(
@@ -86,7 +94,7 @@ KINDS = {
         0.5,
         (0.45, 2.2),
         0.3,
-        0.3,
+        revoiced=0.3,
         reversed=0.3,
     ),
     "floor": Kind({}, 1),
@@ -175,7 +183,7 @@ def _with_lower_resonances(sound: Floats, factor: float) -> Floats:
     envelopes = fft.rfft(cepstra).real
     moved = envelopes[:, (np.arange(hop + 1) * factor).round().astype(int).clip(max=hop)]
     grains = fft.irfft(spectra * np.exp((moved - envelopes).clip(-2.5, 2.5))) * window
-    return np.asarray((grains[1:, :hop] + grains[:-1, hop:]).ravel()[: len(sound)])
+    return _overlapped(grains)[: len(sound)]
 
 
 def _at_speed(clip: Floats, speed: float) -> Floats:
@@ -197,4 +205,10 @@ def _stretched(clip: Floats, factor: float) -> Floats:
     for start, period in zip(starts[1:].tolist(), periods[1:].tolist(), strict=True):
         chosen.append(start + (chosen[-1] + hop - start) % period)
     grains = windows[chosen] * np.hanning(_FRAME_SAMPLES + 1)[:-1].astype(np.float32)
+    return _overlapped(grains)
+
+
+def _overlapped(grains: Floats) -> Floats:
+    """The sum of windowed grains that each begin half a grain after the last."""
+    hop = grains.shape[1] // 2
     return np.asarray((grains[1:, :hop] + grains[:-1, hop:]).ravel())
