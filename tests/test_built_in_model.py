@@ -55,6 +55,15 @@ def test_it_tells_traffic_and_weather_from_other_sounds(bank, column, least_auc)
     assert auc(np.arange(len(trials)) < len(wanted), mean_of(column, trials)) > least_auc
 
 
+def test_it_tells_traffic_from_weather(bank):
+    valid = bank.select(split="valid")
+    traffic = list(clip_trials(road_traffic(valid)))[::6]
+    trials = traffic + list(clip_trials(valid.select(role="weather")))
+    is_traffic = np.arange(len(trials)) < len(traffic)
+    assert auc(is_traffic, mean_of("p_vehicle", trials)) > 0.8
+    assert auc(~is_traffic, mean_of("p_weather", trials)) > 0.8
+
+
 def test_traffic_is_not_taken_for_people(bank):
     assert mean_of("p_pedestrian", clip_trials(road_traffic(bank.select(split="valid")))).mean() < 0.05
 
